@@ -1,0 +1,1 @@
+"""What agents remember: notes, state, the store, files, datasets and knowledge."""

@@ -1,0 +1,1 @@
+"""Tenants, their keys and visitors, and the means of keeping them apart."""

@@ -1,0 +1,1 @@
+"""Agents as rows, and the queue and runner that take a turn from submit to commit."""

@@ -1,0 +1,122 @@
+"""Settings come from the environment, or else from the embedded stack's home."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+
+from turnkeep.agents import limits
+from turnkeep.embedded.home import load_environment
+
+load_environment()
+django_stubs_ext.monkeypatch()
+env = environ.Env()
+
+# Addresses and secrets
+
+BASE_URL = env.str("TURNKEEP_BASE_URL", "http://127.0.0.1:8000").rstrip("/")
+_base = urlsplit(BASE_URL)
+_https = _base.scheme == "https"
+
+DEBUG = False
+SECRET_KEY = env.str("TURNKEEP_SECRET_KEY", "")
+ENCRYPTION_KEYS = env.list("TURNKEEP_ENCRYPTION_KEYS", default=[])
+ALLOWED_HOSTS = [
+    _base.hostname or "",
+    *("localhost", "127.0.0.1", "[::1]"),
+    *env.list("TURNKEEP_ALLOWED_HOSTS", default=[]),
+]
+CSRF_TRUSTED_ORIGINS = [f"{_base.scheme}://{_base.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
+TRUSTED_PROXIES = env.list("TURNKEEP_TRUSTED_PROXIES", default=[])
+
+# Services
+
+REDIS_URL = env.str("REDIS_URL", "")
+S3_URL = env.str("TURNKEEP_S3_URL", "")
+
+_database = env.db_url_config(env.str("DATABASE_URL", "") or "postgres:///turnkeep")
+_database["CONN_HEALTH_CHECKS"] = True
+_database["OPTIONS"] = {
+    "connect_timeout": 5,
+    "options": "-c jit=off -c idle_in_transaction_session_timeout=60s",
+    # Applies to tenants.sql alone: the ORM binds on the client and never prepares.
+    "prepare_threshold": 0,
+    "pool": {"min_size": 1, "max_size": env.int("TURNKEEP_DATABASE_POOL", 10), "timeout": 10},
+    **_database.get("OPTIONS", {}),
+}
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Turns
+
+DEMO_MODEL = env.str("TURNKEEP_MODEL", "") or "offline"
+AGENT_MODULES = [name.strip() for name in env.list("TURNKEEP_AGENTS", default=[]) if name.strip()]
+LANE_SLOTS = {
+    "widget": env.int("TURNKEEP_WIDGET_SLOTS", 100),
+    "jobs": env.int("TURNKEEP_JOBS_SLOTS", 100),
+    "upkeep": env.int("TURNKEEP_UPKEEP_SLOTS", 16),
+}
+DEADLINE_SECONDS = {
+    "widget": env.float("TURNKEEP_WIDGET_DEADLINE_SECONDS", 120),
+    "jobs": env.float("TURNKEEP_JOBS_DEADLINE_SECONDS", 900),
+}
+TENANT_SLOTS = env.int("TURNKEEP_TENANT_SLOTS", 80)
+LEASE_SECONDS = env.float("TURNKEEP_LEASE_SECONDS", 10)
+SWEEP_SECONDS = env.float("TURNKEEP_SWEEP_SECONDS", 60)
+FILE_GRACE_SECONDS = env.float("TURNKEEP_FILE_GRACE_SECONDS", 86_400)
+API_REQUESTS_PER_SECOND = env.int("TURNKEEP_API_REQUESTS_PER_SECOND", 500)
+
+# Django
+
+INSTALLED_APPS = [
+    "turnkeep.console",
+    "unfold",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "ninja",
+    "tenants",
+    "storage",
+    "workers",
+    "turnkeep.widget",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "turnkeep.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [Path(__file__).parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+TIME_ZONE = "UTC"
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY.maximum
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": env.str("TURNKEEP_LOG_LEVEL", "WARNING")},
+}

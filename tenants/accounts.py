@@ -1,0 +1,65 @@
+"""Creating and finding tenants, and their API keys."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+
+from django.db import IntegrityError
+from django.db.models.functions import Now
+
+from tenants.models import ApiKey, Tenant
+from tenants.names import check_slug
+from tenants.scope import all_tenants, current_tenant_id
+from tenants.sql import Statement
+from turnkeep.agents.errors import Conflict, NotFound
+
+_FIND_KEY = Statement(
+    "SELECT id, tenant_id FROM tenants_apikey WHERE digest = %(digest)s AND revoked_at IS NULL"
+)
+
+
+@dataclass(frozen=True)
+class Caller:
+    key_id: int
+    tenant_id: int
+
+
+def create_tenant(*, slug: str, name: str = "") -> Tenant:
+    try:
+        with all_tenants(reason="a new tenant has no scope yet"):
+            return Tenant.objects.create(slug=check_slug(slug), name=name)
+    except IntegrityError:
+        raise Conflict(f"slug: there is already a tenant named {slug!r}.") from None
+
+
+def find_tenant(slug: str) -> Tenant:
+    with all_tenants(reason="the operator names a tenant by its slug"):
+        tenant = Tenant.objects.filter(slug=check_slug(slug, "tenant")).first()
+    if tenant is None:
+        raise NotFound(f"tenant: none is named {slug!r}. Make it with `turnkeep tenant create`.")
+    return tenant
+
+
+def current_tenant() -> Tenant:
+    return Tenant.objects.get(id=current_tenant_id())
+
+
+def issue_key(*, name: str = "") -> tuple[ApiKey, str]:
+    """The row and the key itself, which is not stored and cannot be shown again."""
+    key = f"tk_{secrets.token_urlsafe(32)}"
+    return ApiKey.objects.create(name=name, prefix=key[:9], digest=_digest(key)), key
+
+
+def revoke_key(key_id: int) -> None:
+    ApiKey.objects.filter(id=key_id, revoked_at=None).update(revoked_at=Now())
+
+
+def authenticate(key: str) -> Caller | None:
+    with all_tenants(reason="the key tells which tenant is calling"):
+        row = _FIND_KEY.first(digest=_digest(key))
+    return Caller(row.id, row.tenant_id) if row else None
+
+
+def _digest(key: str) -> str:
+    # 256 random bits need no slow hash.
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()

@@ -1,0 +1,130 @@
+from typing import ClassVar, Self
+
+from django.conf import settings
+from django.db import models
+from django.db.models.functions import Now
+
+from tenants.base import ScopedManager, TenantModel
+from tenants.constraints import RowSecurity
+from tenants.encryption import EncryptedTextField
+
+
+def _optional_count(help_text: str) -> "models.PositiveBigIntegerField[int | None, int | None]":
+    return models.PositiveBigIntegerField(null=True, blank=True, help_text=help_text)
+
+
+class Tenant(models.Model):
+    slug = models.SlugField(max_length=64, unique=True)
+    name = models.CharField(max_length=200, blank=True)
+    default_model = models.CharField(
+        max_length=300, default="offline", help_text="For agents that name no model."
+    )
+    created_at = models.DateTimeField(db_default=Now(), editable=False)
+
+    paused = models.BooleanField(default=False, help_text="Jobs wait and widgets decline.")
+    max_running_turns = _optional_count("Per lane. Empty: the installation's default.")
+    max_waiting_turns = _optional_count("Empty: the installation's default.")
+    daily_token_budget = _optional_count("Per UTC day. Empty: no limit.")
+    monthly_token_budget = _optional_count("Per UTC month. Empty: no limit.")
+    storage_quota_bytes = _optional_count("Empty: no limit.")
+    budget_spent_until = models.DateTimeField(null=True, editable=False)
+
+    keep_turn_details_days = _optional_count("Prompts, steps and changes. Empty: keep.")
+    keep_conversations_days = _optional_count("Counted from the last message. Empty: keep.")
+    keep_anonymous_visitors_days = _optional_count("Counted from the last visit. Empty: keep.")
+
+    objects: ClassVar[ScopedManager[Self]] = ScopedManager()
+
+    class Meta:
+        base_manager_name = "objects"
+        constraints = [RowSecurity(name="tenants_tenant_isolation", column="id")]
+
+    def __str__(self) -> str:
+        return self.name or self.slug
+
+
+class Member(TenantModel):
+    """A console user's role in one tenant."""
+
+    class Role(models.TextChoices):
+        OWNER = "owner"
+        EDITOR = "editor"
+        VIEWER = "viewer"
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(choices=Role, default=Role.VIEWER)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="one_role_per_user")]
+
+    def __str__(self) -> str:
+        return f"{self.user} ({self.role})"
+
+
+class ApiKey(TenantModel):
+    name = models.CharField(max_length=200, blank=True)
+    prefix = models.CharField(editable=False, help_text="Enough of the key to recognise it.")
+    digest = models.CharField(unique=True, editable=False)
+    created_at = models.DateTimeField(db_default=Now(), editable=False)
+    revoked_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return f"{self.prefix}…"
+
+
+class Provider(TenantModel):
+    class Kind(models.TextChoices):
+        OPENAI = "openai", "OpenAI-compatible"
+        ANTHROPIC = "anthropic"
+
+    slug = models.SlugField(max_length=64, db_index=False)
+    kind = models.CharField(choices=Kind)
+    base_url = models.CharField("base URL", max_length=2000, blank=True)
+    api_key = EncryptedTextField("API key", blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "slug"], name="provider_slug")]
+
+    def __str__(self) -> str:
+        return self.slug
+
+
+class EnvVariable(TenantModel):
+    """Set by the operator, read by turns."""
+
+    name = models.CharField(max_length=128)
+    value = EncryptedTextField(blank=True)
+    secret = models.BooleanField(default=True, help_text="Never shown again, and masked in turns.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="env_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Visitor(TenantModel):
+    """Whoever is talking. The kind is part of the name, so no user can pass for an operator."""
+
+    class Kind(models.TextChoices):
+        USER = "user"
+        ANONYMOUS = "anonymous"
+        OPERATOR = "operator"
+        TERMINAL = "terminal"
+        SCHEDULE = "schedule"
+
+    kind = models.CharField(choices=Kind, default=Kind.USER)
+    name = models.CharField(db_collation="C")
+    created_at = models.DateTimeField(db_default=Now(), editable=False)
+    last_seen_at = models.DateTimeField(db_default=Now(), editable=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["tenant", "kind", "name"], name="visitor_name")
+        ]
+
+    def __str__(self) -> str:
+        return self.name if self.kind == self.Kind.USER else f"{self.kind} {self.name}"

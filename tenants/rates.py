@@ -1,0 +1,39 @@
+"""Rate limits, shared through Redis. While Redis is down each process counts for itself."""
+
+import math
+import time
+from functools import cache
+
+from django.conf import settings
+from limits import RateLimitItem
+from limits.storage import MemoryStorage, RedisStorage
+from limits.strategies import FixedWindowRateLimiter
+from redis import RedisError
+
+from tenants.redis import redis_client
+from turnkeep.agents.errors import Throttled
+
+_this_process = FixedWindowRateLimiter(MemoryStorage())
+
+
+def spend(rate: RateLimitItem, *bucket: object, message: str) -> None:
+    """Count one event in `bucket`, or raise `Throttled` with `message`."""
+    names = [str(part) for part in bucket]
+    try:
+        wait = _hit(_all_processes(), rate, names)
+    except RedisError:
+        wait = _hit(_this_process, rate, names)
+    if wait:
+        raise Throttled(message, retry_after=wait)
+
+
+def _hit(limiter: FixedWindowRateLimiter, rate: RateLimitItem, names: list[str]) -> int:
+    if limiter.hit(rate, *names):
+        return 0
+    return max(1, math.ceil(limiter.get_window_stats(rate, *names).reset_time - time.time()))
+
+
+@cache
+def _all_processes() -> FixedWindowRateLimiter:
+    pool = redis_client().connection_pool
+    return FixedWindowRateLimiter(RedisStorage(settings.REDIS_URL, connection_pool=pool))

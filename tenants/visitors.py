@@ -1,0 +1,59 @@
+"""Finding and locking visitors.
+
+The visitor's row is the lock on their place in the queue and on their memory. Whoever changes
+either takes it first, before any other row, and several visitors in the order of their names.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tenants.models import Visitor
+from tenants.sql import Statement
+from turnkeep.agents.errors import NotFound
+from turnkeep.agents.values import check_key
+
+_ENSURE = Statement("""
+    INSERT INTO tenants_visitor (tenant_id, kind, name)
+    SELECT %(tenant)s, kind, name
+    FROM unnest(%(kinds)s::text[], %(names)s::text[]) AS wanted (kind, name)
+    ON CONFLICT (tenant_id, kind, name) DO UPDATE SET last_seen_at = now()
+    RETURNING id, kind, name
+""")
+_LOCK = Statement("SELECT id FROM tenants_visitor WHERE id = %(visitor)s FOR NO KEY UPDATE")
+
+
+@dataclass(frozen=True, order=True)
+class VisitorName:
+    name: str
+    kind: str = Visitor.Kind.USER.value
+
+    def __post_init__(self) -> None:
+        check_key(self.name, "visitor")
+
+
+def ensure_visitors(visitors: Iterable[VisitorName]) -> dict[VisitorName, int]:
+    """Create those that are new, and lock them all."""
+    wanted = sorted(set(visitors))
+    if not wanted:
+        return {}
+    rows = _ENSURE.all(kinds=[str(v.kind) for v in wanted], names=[v.name for v in wanted])
+    return {VisitorName(row.name, row.kind): row.id for row in rows}
+
+
+def ensure_visitor(visitor: VisitorName) -> int:
+    return ensure_visitors([visitor])[visitor]
+
+
+def lock_visitor(visitor_id: int) -> bool:
+    """False if the visitor has been erased."""
+    return _LOCK.first(visitor=visitor_id) is not None
+
+
+def find_visitor(visitor: VisitorName) -> Visitor | None:
+    return Visitor.objects.filter(kind=visitor.kind, name=visitor.name).first()
+
+
+def get_visitor(visitor: VisitorName) -> Visitor:
+    if found := find_visitor(visitor):
+        return found
+    raise NotFound(f"visitor: none is named {visitor.name!r}.")

@@ -1,0 +1,27 @@
+from django.db import models
+from django.db.models.functions import Now
+
+from tenants.base import TenantModel
+
+
+class Agent(TenantModel):
+    """With `code`, whatever is left empty here comes from that Python agent."""
+
+    slug = models.SlugField(max_length=64, db_index=False)
+    label = models.CharField(max_length=200, blank=True)
+    instructions = models.TextField(blank=True)
+    model = models.CharField(max_length=300, blank=True, help_text="Empty: the tenant's default.")
+    temperature = models.FloatField(null=True, blank=True)
+    max_tokens = models.PositiveIntegerField(null=True, blank=True)
+    code = models.CharField(max_length=200, blank=True, help_text="An installed Python agent.")
+    dataset = models.CharField(max_length=64, blank=True)
+    state = models.JSONField(default=dict, blank=True)
+    memory = models.JSONField(default=dict, blank=True, help_text="Only the settings given.")
+    tools = models.JSONField(default=list, blank=True)
+    updated_at = models.DateTimeField(db_default=Now(), editable=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "slug"], name="agent_slug")]
+
+    def __str__(self) -> str:
+        return self.label or self.slug
