@@ -1,0 +1,112 @@
+"""Turns any step into one that every provider accepts, and a model's tool calls back."""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from turnkeep.agents.model import Message, Step, ToolCall, ToolSpec
+from turnkeep.agents.values import Json, clean_json
+
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_EMPTY = "(empty)"
+# Both vendors reject these at the top of a schema. The loop still validates against all of it.
+_NOT_AT_TOP = ("oneOf", "anyOf", "allOf", "enum", "const", "not")
+
+
+def valid_tools(step: Step) -> list[ToolSpec]:
+    tools = {_wire_name(tool.name): tool for tool in step.tools}
+    return [ToolSpec(name, tool.description, _object_schema(tool)) for name, tool in tools.items()]
+
+
+def _object_schema(tool: ToolSpec) -> dict[str, Json]:
+    kept = {key: value for key, value in tool.parameters.items() if key not in _NOT_AT_TOP}
+    return {"properties": {}, **kept, "type": "object"}
+
+
+def valid_messages(messages: Iterable[Message]) -> list[Message]:
+    """Starts with the user, alternates, answers every call, and leaves the model to speak next."""
+    valid: list[Message] = []
+    for message in _paired(list(messages)):
+        if message.role == "assistant" and not (message.content.strip() or message.tool_calls):
+            continue
+        if valid and valid[-1].role == message.role != "tool":
+            texts = (valid.pop().content, message.content)
+            message = replace(message, content="\n\n".join(filter(str.strip, texts)))
+        valid.append(message)
+    if not valid or valid[0].role != "user":
+        valid.insert(0, Message("user", ""))
+    if valid[-1].role == "assistant":
+        valid.append(Message("user", "Continue."))
+    return [_filled(message) for message in valid]
+
+
+def _filled(message: Message) -> Message:
+    if message.content.replace("\x00", "").strip():
+        return message
+    return replace(message, content="" if message.tool_calls else _EMPTY)
+
+
+def _paired(messages: Sequence[Message]) -> Iterator[Message]:
+    """Follows each call with exactly one result, and drops results that answer no call."""
+    taken: set[str] = set()
+    for position, message in enumerate(messages):
+        if message.role == "tool":
+            continue
+        if not message.tool_calls:
+            yield message
+            continue
+        results = list(takewhile(lambda after: after.role == "tool", messages[position + 1 :]))
+        calls = tuple(_valid_call(call, taken) for call in message.tool_calls)
+        yield replace(message, tool_calls=calls)
+        for original, call in zip(message.tool_calls, calls, strict=True):
+            yield replace(_take_result(results, original.id), tool_call_id=call.id)
+
+
+def _take_result(results: list[Message], call_id: str) -> Message:
+    for position, result in enumerate(results):
+        if result.tool_call_id == call_id:
+            return results.pop(position)
+    return Message("tool", "No result was recorded.", is_error=True)
+
+
+def _valid_call(call: ToolCall, taken: set[str]) -> ToolCall:
+    call_id = call.id
+    while call_id in taken or not _ID.fullmatch(call_id):
+        call_id = _digest(call_id)
+    taken.add(call_id)
+    arguments = call.arguments if is_json_object(call.arguments) else "{}"
+    return ToolCall(call_id, _wire_name(call.name), arguments)
+
+
+def is_json_object(text: str) -> bool:
+    try:
+        return isinstance(clean_json(json.loads(text)), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _wire_name(name: str) -> str:
+    if _NAME.fullmatch(name):
+        return name
+    return f"{re.sub('[^a-zA-Z0-9_-]', '_', name)[:54]}_{_digest(name)}"
+
+
+def _digest(text: str) -> str:
+    """Stable, so that prompt caches hit, and nine characters long, as Mistral wants of an id."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:9]
+
+
+def received_calls(calls: Iterable[ToolCall], step: Step) -> Iterator[ToolCall]:
+    """The model's calls under the tools' real names, each with an id of its own."""
+    names = {_wire_name(tool.name): tool.name for tool in step.tools}
+    taken = {call.id for message in (*step.history, *step.messages) for call in message.tool_calls}
+    for call in calls:
+        usable = call.id not in taken and _ID.fullmatch(call.id)
+        call_id = call.id if usable else _digest(secrets.token_hex())
+        taken.add(call_id)
+        yield ToolCall(call_id, names.get(call.name, call.name), call.arguments.strip() or "{}")

@@ -1,0 +1,22 @@
+"""The one way out for a URL that a tenant supplied.
+
+It dials only public addresses and those the operator allowed, and caps time and size.
+"""
+
+from tenants.outbound.client import USER_AGENT, async_client, check_url, fetch, shared_client
+from tenants.outbound.errors import BadResponse, OutboundError, Refused, TimedOut, Unreachable
+from tenants.outbound.network import bounded
+
+__all__ = [
+    "USER_AGENT",
+    "BadResponse",
+    "OutboundError",
+    "Refused",
+    "TimedOut",
+    "Unreachable",
+    "async_client",
+    "bounded",
+    "check_url",
+    "fetch",
+    "shared_client",
+]
