@@ -1,0 +1,1 @@
+"""One module per command. Adding a file here adds the command."""

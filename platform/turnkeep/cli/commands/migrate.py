@@ -1,0 +1,32 @@
+import argparse
+from dataclasses import asdict
+
+from turnkeep.cli import Subparsers
+from turnkeep.cli.bootstrap import setup_django
+from turnkeep.embedded.home import Home
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser("migrate", help="update the database and create the bucket")
+    # For `up`, which prints the login that this leaves in its home.
+    parser.add_argument("--demo", action="store_true", help=argparse.SUPPRESS)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    setup_django()
+
+    from django.core.management import call_command
+    from storage.s3 import ensure_bucket
+
+    call_command("migrate", interactive=False)
+    ensure_bucket()
+    if arguments.demo:
+        _set_up_demo(Home.locate())
+
+
+def _set_up_demo(home: Home) -> None:
+    from turnkeep.demo import ensure_demo
+
+    made = {name: value for name, value in asdict(ensure_demo()).items() if value is not None}
+    home.write("demo", home.read("demo") | made)

@@ -1,0 +1,33 @@
+import argparse
+
+from turnkeep.cli import Subparsers
+from turnkeep.cli.bootstrap import setup_django
+from turnkeep.cli.serving import add_address_options, raise_open_files_limit
+from turnkeep.embedded.ports import require_free
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser("web", help="serve the API, the widget and the console")
+    add_address_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import uvicorn
+
+    require_free(arguments.host, arguments.port)
+    setup_django()
+    raise_open_files_limit()
+    uvicorn.run(
+        "turnkeep.asgi:application",
+        host=arguments.host,
+        port=arguments.port,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,  # The application decides which proxies to believe.
+        server_header=False,
+        log_config=None,
+        access_log=False,  # Paths and queries hold visitors' ids and words.
+        timeout_keep_alive=75,  # Longer than a proxy keeps an idle connection, or it gets 502s.
+        timeout_graceful_shutdown=3,  # Streams stay open; their readers reconnect and resume.
+    )

@@ -1,0 +1,1 @@
+"""Installs, starts and watches the services and processes of a stack on one machine."""

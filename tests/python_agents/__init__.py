@@ -1,0 +1,1 @@
+"""Each module here is named in TURNKEEP_AGENTS for the tests."""

@@ -1,0 +1,114 @@
+"""Gives each pytest session real services of its own, before Django reads its settings."""
+
+import os
+import secrets
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.stack import (
+    TEMPLATE_DATABASE,
+    copy_database,
+    create_bucket,
+    environment_for_tests,
+    temporary_database,
+    temporary_stack,
+)
+from turnkeep.embedded.parts import PARTS
+
+SHARED = pytest.StashKey()
+PRIVATE = pytest.StashKey()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config):
+    exits = ExitStack()
+    early_config.add_cleanup(exits.close)
+    shared = early_config.stash[SHARED] = exits.enter_context(
+        temporary_stack(environment_for_tests())
+    )
+    os.environ.clear()
+    os.environ.update(shared.env)
+    shared.embedded.start("s3")  # Slow to answer; the `s3` fixture waits for it.
+    shared.start("redis", "postgres")
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        stacks = list(item.stash.get(PRIVATE, []))
+        if "stack" in item.fixturenames:
+            stacks.append(item.config.stash[SHARED])
+        for stack in stacks:
+            for name, tail in stack.log_tails().items():
+                if tail and name not in ("redis", "s3"):
+                    report.sections.append((f"{name} log of {stack.url}", tail))
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def services(pytestconfig, django_db_blocker):
+    """The session's migrated database and Redis. Commits are real and nothing is flushed."""
+    from django.core.management import call_command
+    from django.db import connection
+
+    shared = pytestconfig.stash[SHARED]
+    with django_db_blocker.unblock():
+        call_command("migrate", verbosity=0)
+        connection.close()
+        connection.close_pool()  # A database in use cannot be copied.
+        copy_database(shared.postgres, TEMPLATE_DATABASE, template="turnkeep")
+        yield shared
+        connection.close()
+        connection.close_pool()
+
+
+@pytest.fixture(scope="session")
+def s3(services):
+    """The session's bucket, ready for writes."""
+    from storage.s3 import ensure_bucket
+
+    services.embedded.wait_for_service("s3")
+    ensure_bucket()
+
+
+@pytest.fixture(scope="session")
+def stack(services, s3):
+    """Web, a worker per lane and beat, on the database that tests use in process."""
+    services.start(*PARTS)
+    yield services
+    services.kill(*PARTS)
+
+
+@pytest.fixture
+def private_stack(request, services, s3):
+    """Makes stacks that a test may break, each with its own database, Redis and bucket.
+
+    `parts` are the processes to start. `own` may name `postgres` and `s3`, for a server of its
+    own rather than a database or bucket on the session's.
+    """
+    exits = ExitStack()
+
+    def make(*, env=None, parts=PARTS, own=()):
+        given = environment_for_tests()
+        given["TURNKEEP_SERVICE_ADDRESSES"] = services.env["TURNKEEP_SERVICE_ADDRESSES"]
+        if "postgres" not in own:
+            given["DATABASE_URL"] = exits.enter_context(temporary_database(services.postgres))
+        if "s3" not in own:
+            bucket = f"test-{secrets.token_hex(6)}"
+            given["TURNKEEP_S3_URL"] = services.embedded.services["s3"].url(bucket)
+        made = exits.enter_context(temporary_stack(given | (env or {}), postgres=services.postgres))
+        request.node.stash.setdefault(PRIVATE, []).append(made)
+        exits.callback(lambda: made.kill(*made.running_parts()))
+        made.start(*made.embedded.services)
+        if own:
+            made.embedded.migrate()
+        else:
+            create_bucket(given["TURNKEEP_S3_URL"])
+        made.start(*parts)
+        return made
+
+    with exits:
+        yield make
