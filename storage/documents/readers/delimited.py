@@ -1,0 +1,44 @@
+"""CSV as spreadsheets save it, whatever the separator."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from storage.documents.structure import Block, Heading, Paragraph, Unreadable, table_of
+
+# On a tie the comma comes last: in the other dialects it is the decimal mark.
+_SEPARATORS = "\t;|,"
+_EXCEL_HINT = re.compile(r'\A"?sep=(.)"?[^\w\n]*\n', re.IGNORECASE)
+
+csv.field_size_limit(2**31 - 1)
+
+
+def read(text: str) -> Iterator[Block]:
+    if hint := _EXCEL_HINT.match(text):
+        separator, text = hint[1], text[hint.end() :]
+    else:
+        separator = max(_SEPARATORS, key=lambda candidate: _regularity(text[:100_000], candidate))
+    for position, block in enumerate(table_of(_rows(text, separator))):
+        yield Heading(1, block.text) if position == 0 and isinstance(block, Paragraph) else block
+
+
+def _reader(text: str, separator: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+
+
+def _regularity(sample: str, separator: str) -> int:
+    """How many rows agree on one width."""
+    rows = islice(_reader(sample, separator), 200)
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+
+def _rows(text: str, separator: str) -> list[list[str]]:
+    # A quote that is never closed swallows the rest of the file, and this last line with it.
+    rows = list(_reader(f"{text}\n\x00", separator))
+    if rows.pop() != ["\x00"]:
+        line = 1 + len(rows) + sum(cell.count("\n") for row in rows for cell in row)
+        raise Unreadable(f"The row that starts on line {line} opens a quote that is never closed.")
+    return rows
