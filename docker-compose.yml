@@ -66,7 +66,7 @@ services:
     command:
       - server
       - -dir=/data
-      # Only the gateway asks for credentials, so only the gateway leaves the container.
+      # The filer asks for no credentials, so it stays inside the container.
       - -ip=127.0.0.1
       - -ip.bind=127.0.0.1
       - -s3

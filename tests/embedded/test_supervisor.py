@@ -2,6 +2,7 @@ import socket
 import sys
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from tests.support.waiting import wait_until
@@ -63,3 +64,11 @@ def test_a_service_keeps_its_port_until_something_else_takes_it(tmp_path):
 
     assert second["postgres"] == first["postgres"]
     assert second["redis"] != first["redis"]
+
+
+def test_a_process_is_still_found_after_the_clock_is_corrected(supervisor, monkeypatch):
+    child = supervisor.start(python("sleeper", "import time; time.sleep(600)"))
+    corrected = psutil.boot_time() + 3600
+    monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: corrected)
+
+    assert running_processes(supervisor.home) == [child.record]

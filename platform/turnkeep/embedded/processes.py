@@ -25,9 +25,14 @@ class ProcessRecord:
     def find(self) -> psutil.Process | None:
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            if abs(process.create_time() - self.started) < 2 and _is_alive(process):
+            if abs(start_time(process) - self.started) < 0.005 and _is_alive(process):
                 return process
         return None
+
+
+def start_time(process: psutil.Process) -> float:
+    # Linux counts from boot, and moves the time of boot whenever the clock is corrected.
+    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
 
 
 def running_processes(home: Home) -> list[ProcessRecord]:

@@ -18,7 +18,7 @@ import psutil
 
 from turnkeep.agents.errors import Unavailable
 from turnkeep.embedded.home import Home
-from turnkeep.embedded.processes import ProcessRecord, kill_group, stop_processes
+from turnkeep.embedded.processes import ProcessRecord, kill_group, start_time, stop_processes
 
 STEADY_SECONDS = 10  # A process that ran this long is restarted without a pause.
 LONGEST_PAUSE_SECONDS = 15
@@ -88,7 +88,7 @@ class Supervisor:
         record = ProcessRecord(
             name=program.name,
             pid=process.pid,
-            started=psutil.Process(process.pid).create_time(),
+            started=start_time(psutil.Process(process.pid)),
             is_service=program.is_service,
             stop_signal=program.stop_signal,
             stop_seconds=program.stop_seconds,
@@ -101,6 +101,7 @@ class Supervisor:
         children = [self.children.pop(name) for name in names if name in self.children]
         stop_processes(child.record for child in children)
         for child in children:
+            child.process.kill()  # Does nothing unless it outlasted all of that.
             child.process.wait()
 
     def run(self, program: Program) -> None:

@@ -8,8 +8,8 @@ from turnkeep.embedded.home import Home
 
 def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser("migrate", help="update the database and create the bucket")
-    # For `up`, which prints the login that this leaves in its home.
-    parser.add_argument("--demo", action="store_true", help=argparse.SUPPRESS)
+    # For `up`, which prints the login that this leaves in the named record of its home.
+    parser.add_argument("--demo", metavar="RECORD", help=argparse.SUPPRESS)
     parser.set_defaults(run=run)
 
 
@@ -22,11 +22,11 @@ def run(arguments: argparse.Namespace) -> None:
     call_command("migrate", interactive=False)
     ensure_bucket()
     if arguments.demo:
-        _set_up_demo(Home.locate())
+        _set_up_demo(Home.locate(), arguments.demo)
 
 
-def _set_up_demo(home: Home) -> None:
+def _set_up_demo(home: Home, record: str) -> None:
     from turnkeep.demo import ensure_demo
 
     made = {name: value for name, value in asdict(ensure_demo()).items() if value is not None}
-    home.write("demo", home.read("demo") | made)
+    home.write(record, home.read(record) | made)

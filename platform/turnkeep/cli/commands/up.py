@@ -1,4 +1,5 @@
 import argparse
+import hashlib
 import os
 import time
 from typing import TYPE_CHECKING
@@ -48,16 +49,24 @@ def _start(stack: "Stack") -> None:
     for name in stack.services:
         stack.wait_for_service(name)
     report("Migrating the database")
-    stack.migrate("--demo")
+    stack.migrate("--demo", _demo_record(stack))
     report("Starting web, workers and beat")
     for name in PARTS:
         stack.start(name)
     stack.wait_for_web()
 
 
+def _demo_record(stack: "Stack") -> str:
+    """A login belongs to one database, and a home may be pointed at several in turn."""
+    if "postgres" in stack.services:
+        return "demo"
+    address = stack.environment["DATABASE_URL"].rpartition("@")[2]
+    return f"demo-{hashlib.sha256(address.encode()).hexdigest()[:8]}"
+
+
 def _welcome(stack: "Stack", *, seconds: float) -> str:
     url = stack.environment["TURNKEEP_BASE_URL"].rstrip("/")
-    demo = stack.home.read("demo")
+    demo = stack.home.read(_demo_record(stack))
     unknown = "(shown by the run that made it)"
     rows = {
         "Demo page": f"{url}/demo",
