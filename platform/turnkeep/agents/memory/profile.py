@@ -1,0 +1,34 @@
+"""Middleware that shows the model what code has saved in one view of the store."""
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_jsonable_python
+
+from turnkeep.agents.feature import Middleware, Proceed
+from turnkeep.agents.memory.memos import ViewOf
+from turnkeep.agents.model import Reply, Step
+from turnkeep.agents.store import Found, Store
+
+if TYPE_CHECKING:
+    from turnkeep.agents.turn import Turn
+
+
+def with_memory(
+    view: "str | ViewOf", *, key: str = "profile", heading: str = "The saved profile:"
+) -> Middleware:
+    """Put the value at `key` before every model step, if there is one.
+
+    `view` is a path in the tenant's store, or a function from the turn to a view, such as
+    `lambda turn: turn.visitor_store`.
+    """
+
+    def view_of(turn: "Turn[Any]") -> Store:
+        return turn.store.scope(view) if isinstance(view, str) else view(turn)
+
+    def show_profile(turn: "Turn[Any]", step: Step, proceed: Proceed) -> Reply:
+        saved = view_of(turn).get(key)
+        if isinstance(saved, Found):
+            step = step.with_data("memory", to_jsonable_python(saved.value), heading=heading)
+        return proceed(step)
+
+    return show_profile
