@@ -76,7 +76,7 @@ def _wide_encoding(sample: bytes) -> str | None:
     encoding = "utf-16-be" if even > odd else "utf-16-le"
     text = sample.decode(encoding, "replace")
     strange = sum(unicodedata.category(c) in ("Co", "Cn") or c == "\ufffd" for c in text)
-    has_spacing = any(character in text for character in " \n") or max(even, odd) == len(text)
+    has_spacing = any(character in text for character in " \r\n") or max(even, odd) == len(text)
     return encoding if has_spacing and strange <= len(text) / 100 else None
 
 
@@ -115,7 +115,7 @@ def _legacy_encoding(data: bytes) -> str:
 
     whole_lines = sample.rpartition(b"\n")[0] if len(sample) == _SAMPLE else sample
     match = from_bytes(whole_lines or sample, cp_isolation=list(_OTHER_SCRIPTS)).best()
-    return match.encoding if match and fits[latin] < 0.4 else latin
+    return match.encoding if match and (match.chaos < 0.05 or fits[latin] < 0.4) else latin
 
 
 def _latin_fit(text: str) -> float:

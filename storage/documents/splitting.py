@@ -16,6 +16,7 @@ LONGEST_HEADING = 200
 TRAIL_SEPARATOR = " › "
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u2060\ufeff\ud800-\udfff]")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ODD_SPACE = re.compile("[\xa0\u2007\u2009\u202f]")
 # From the best place to cut to the worst: lines, sentences, clauses, words.
 _CUTS = tuple(
@@ -66,7 +67,7 @@ def _tidied(block: Block) -> Block | None:
 
 
 def _tidy(text: str) -> str:
-    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
+    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", _TERMINAL_COLOUR.sub("", text)))
     lines = unicodedata.normalize("NFC", text).splitlines()
     return "\n".join(line.rstrip() for line in lines).strip()
 

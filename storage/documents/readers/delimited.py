@@ -12,11 +12,14 @@ from storage.documents.structure import Block, Heading, Paragraph, Unreadable, t
 # On a tie the comma comes last: in the other dialects it is the decimal mark.
 _SEPARATORS = "\t;|,"
 _EXCEL_HINT = re.compile(r'\A"?sep=(.)"?[^\w\n]*\n', re.IGNORECASE)
+_FENCED = re.compile(r"\s*```\w*\n(.*)\n```\s*", re.DOTALL)
 
 csv.field_size_limit(2**31 - 1)
 
 
 def read(text: str) -> Iterator[Block]:
+    if fenced := _FENCED.fullmatch(text):  # As copied from a chat.
+        text = fenced[1]
     if hint := _EXCEL_HINT.match(text):
         separator, text = hint[1], text[hint.end() :]
     else:

@@ -17,45 +17,11 @@ Element: TypeAlias = Any
 
 _CHARSET = re.compile(rb"<(?:meta|\?xml)[^>]+(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.I)
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
-_INLINE = frozenset(
-    [
-        "a",
-        "abbr",
-        "b",
-        "bdi",
-        "bdo",
-        "big",
-        "cite",
-        "code",
-        "data",
-        "del",
-        "dfn",
-        "em",
-        "font",
-        "i",
-        "img",
-        "ins",
-        "kbd",
-        "label",
-        "mark",
-        "nobr",
-        "q",
-        "rt",
-        "ruby",
-        "s",
-        "samp",
-        "small",
-        "span",
-        "strong",
-        "sub",
-        "sup",
-        "time",
-        "tt",
-        "u",
-        "var",
-        "wbr",
-    ]
-)
+_INLINE = {
+    *("a", "abbr", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font"),
+    *("i", "img", "ins", "kbd", "label", "mark", "nobr", "q", "rt", "ruby", "s", "samp", "small"),
+    *("span", "strong", "sub", "sup", "time", "tt", "u", "var", "wbr"),
+}
 _NEVER_CONTENT = (
     "//script | //style | //template | //noscript | //svg | //iframe | //select | //nav | //dialog"
     " | //*[@role='navigation' or @role='banner' or @role='contentinfo' or @role='dialog']"

@@ -1,0 +1,71 @@
+import random
+
+import pytest
+
+from storage.documents import Unreadable, decode_text
+
+WESTERN = "Zoë’s café opens at 8.\nA crêpe costs €4 – or £3.\n"
+JAPANESE = "配送は火曜日です。\n返品は三十日以内にお願いします。\n"
+
+
+@pytest.mark.parametrize("text", [WESTERN, JAPANESE])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+def test_unicode_reads_the_same_however_it_is_saved(text, encoding, line_end):
+    assert decode_text(text.replace("\n", line_end).encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", WESTERN),
+        ("cp1252", "Größe;Preis\nÜbergröße;12 €"),
+        ("cp1252", "café"),
+        ("cp1252", "¿Dónde está mi pedido? Llegará mañana."),
+        ("cp1252", "Blåbærsyltetøy på lørdag"),
+        ("cp1252", "A devolução é grátis, não há taxas."),
+        ("cp1252", "Name,City\nJosé,Málaga\nSøren,Århus\nZoë,Köln\nFrançois,Besançon"),
+        ("mac_roman", "Die Größe für Jäger ist schön."),
+        ("cp850", "Die Größe für Jäger ist schön."),
+        ("cp1250", "Zwroty są możliwe w ciągu trzydziestu dni. Przesyłka płatna z góry."),
+        ("iso8859_2", "Zwroty są możliwe w ciągu trzydziestu dni. Przesyłka płatna z góry."),
+        ("cp1250", "Zboží můžete vrátit do třiceti dnů, děkujeme za nákup."),
+        ("cp1254", "İadeler otuz gün içinde yapılır, değişim ücretsizdir."),
+        ("cp1251", "Доставка по вторникам. Возврат товара возможен в течение тридцати дней."),
+        ("koi8_r", "Доставка по вторникам. Возврат товара возможен в течение тридцати дней."),
+        ("cp1253", "Η παράδοση γίνεται κάθε Τρίτη. Οι επιστροφές γίνονται μέσα σε τριάντα ημέρες."),
+        ("cp1256", "يتم التوصيل يوم الثلاثاء ويمكن إرجاع المنتجات خلال ثلاثين يوما"),
+        ("cp932", JAPANESE),
+        ("cp932", "id,name,price\n1,りんご,120\n2,みかんジュース,80\n3,緑茶,150\n"),
+        ("euc_jp", JAPANESE),
+        ("gb18030", "我们每周二发货。如果您不满意，可以在三十天内退货。"),
+        ("cp950", "我們每週二出貨。如果您不滿意，可以在三十天內退貨。"),
+        ("cp949", "배송은 화요일입니다. 반품은 삼십 일 이내에 가능합니다."),
+    ],
+)
+def test_legacy_encodings(encoding, text):
+    assert decode_text(text.encode(encoding)) == text
+
+
+def test_utf8_with_a_byte_pasted_in_from_windows():
+    assert decode_text("Größe für Jäger".encode() + b" \x80") == "Größe für Jäger €"
+
+
+def test_a_declared_charset_decides_only_what_is_not_unicode():
+    assert decode_text("да".encode("koi8_r"), declared="KOI8-R") == "да"
+    assert decode_text("€4".encode("cp1252"), declared="iso-8859-1") == "€4"
+    assert decode_text("Zoë".encode(), declared="iso-8859-1") == "Zoë"
+    assert decode_text("Zoë".encode("cp1252"), declared="no-such-charset") == "Zoë"
+
+
+@pytest.mark.parametrize("size", [128, 1_000, 20_000])
+def test_random_bytes_are_not_text(size):
+    for seed in range(50):
+        with pytest.raises(Unreadable, match="binary data"):
+            decode_text(random.Random(seed).randbytes(size))
+
+
+def test_a_stray_nul_does_not_make_text_binary():
+    assert decode_text(b"a\x00b and more") == "a\x00b and more"

@@ -1,0 +1,169 @@
+import gzip
+
+import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+
+from storage.documents import Unreadable
+from storage.documents.formats import Origin, read_document
+from tests.knowledge.samples import add_table, pdf, word
+
+
+def passages(content, name="", **origin):
+    data = content.encode() if isinstance(content, str) else content
+    return read_document(data, Origin(name, **origin)).passages
+
+
+def test_markdown_is_split_on_headings_but_not_inside_code():
+    text = (
+        "---\ntitle: Shop\n---\nReturns\n=======\n<!-- draft -->\n\nThirty days.\n\n"
+        "## Script\n```sh\n# not a heading\n\nrun\n```\n"
+        "# Prices\n| Item | Price |\n|---|--:|\n| Tea | 2 |\n"
+    )
+
+    assert passages(text, "shop.md") == [
+        "Shop › Returns\nThirty days.",
+        "Shop › Returns › Script\n```sh\n# not a heading\n\nrun\n```",
+        "Shop › Prices\nItem | Price\nTea | 2",
+    ]
+
+
+def test_what_terminals_and_word_processors_leave_in_text_is_removed():
+    assert passages("\x1b[32mRe\xadturns\x1b[0m take\xa030\u200b days, Zoe\u0308.\x00") == [
+        "Returns take 30 days, Zoë."
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Item,Price\nCrêpe,"2,50"\nTea,"1,20"\n',
+        "Item;Price\r\nCrêpe;2,50\r\nTea;1,20\r\n",
+        "Item\tPrice\nCrêpe\t2,50\nTea\t1,20",
+        "sep=;\nItem;Price\nCrêpe;2,50\nTea;1,20\n",
+        "\n;Item;Price;;\n;;;;\n;Crêpe; 2,50;;\n;Item;Price;;\n;Tea;1,20;;\n\n",
+        "```csv\nItem;Price\nCrêpe;2,50\nTea;1,20\n```\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_csv_dialects(text, encoding):
+    assert passages(text.encode(encoding), "P.CSV") == ["Item | Price\nCrêpe | 2,50\nTea | 1,20"]
+
+
+def test_a_csv_title_and_header_go_with_every_row():
+    rows = "".join(f"Item {number};{number},50;yes\n" for number in range(300))
+
+    found = passages(f"Price list, spring;;\n\nName;Price;In stock\n{rows}", "prices.csv")
+
+    assert len(found) > 3
+    assert all(p.startswith("Price list, spring\nName | Price | In stock\nItem") for p in found)
+    assert sum(passage.count("yes") for passage in found) == 300
+
+
+def test_a_csv_quote_left_open_is_reported_with_its_line():
+    with pytest.raises(Unreadable, match="line 3 opens a quote"):
+        passages('a,b\n1,2\n3,"four\n5,6\n', "x.csv")
+
+
+def test_html_keeps_the_marked_content_and_its_structure():
+    page = """<!DOCTYPE html><title>Shop</title><header>Sign in</header><nav>Home</nav>
+        <main><h1>Returns <a href="#r">¶</a></h1><script>track()</script>
+        Within <b>30</b>
+        days.<br>Free.<ol><li>Pack<ul><li>tightly</ul><li>Send</ol>
+        <h2>Fees</h2><table><tr><th>Zone<th>Size<th>Fee
+        <tr><td rowspan=2>EU<td>S<td>1<tr><td>L<td>2</table></main><footer>Imprint</footer>"""
+
+    assert passages(page) == [
+        "Returns\nWithin 30 days.\nFree.\n\n1. Pack\n  - tightly\n2. Send",
+        "Returns › Fees\nZone | Size | Fee\nEU | S | 1\nEU | L | 2",
+    ]
+
+
+def test_html_without_landmarks_loses_its_menus():
+    menu = "".join(f'<li><a href="/{n}">Menu entry {n}</a></li>' for n in range(20))
+    prose = "".join(f"<p>Parcel {n} leaves our depot on Tuesday, by road.</p>" for n in range(12))
+    page = f"""<html><body><div class="menu"><ul>{menu}</ul></div>
+        <div class="content"><h1>Shipping</h1>{prose}<h2>Abroad</h2><p>Ten days by sea.</p></div>
+        <div class="footer">Copyright notice</div></body></html>"""
+
+    first, second = passages(page)
+
+    assert first.startswith("Shipping\nParcel 0 leaves")
+    assert second == "Shipping › Abroad\nTen days by sea."
+
+
+def test_html_follows_its_declared_charset():
+    page = '<html><meta charset="koi8-r"><p>да</p>'.encode("koi8_r")
+    bare = "<p>да</p>".encode("koi8_r")
+
+    assert passages(page) == passages(bare, content_type="text/html; charset=KOI8-R") == ["да"]
+
+
+@pytest.mark.parametrize("page", ["", "<html></html>", "<html><title>App</title><div id=root>"])
+def test_an_empty_page_has_no_passages(page):
+    assert passages(page, "page.html") == []
+
+
+def test_sitemaps_plain_and_packed():
+    sitemap = b"""<?xml version="1.0"?><urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">
+        <url><loc> https://shop.example/?a=1&amp;b=2 </loc></url></urlset>"""
+
+    for data in (sitemap, gzip.compress(sitemap)):
+        document = read_document(data, Origin())
+        assert document.is_sitemap
+        assert document.links == ["https://shop.example/?a=1&b=2"]
+
+
+def test_pdf_headings_wrapped_lines_and_running_footers():
+    data = pdf(
+        ["Acme", ("Returns", 18), "Zoë takes returns with-", "in thirty days of", "Page 1 of 3"],
+        ["Acme", "the purchase.", "Page 2 of 3"],
+        ["Acme", ("Shipping", 18), "Parcels leave on Tuesdays.", "Page 3 of 3"],
+    )
+
+    assert passages(data, "misnamed.txt") == [
+        "Acme",
+        "Returns\nZoë takes returns within thirty days of the purchase.",
+        "Shipping\nParcels leave on Tuesdays.",
+    ]
+
+
+def test_a_pdf_that_only_restricts_editing_is_read():
+    assert passages(pdf(["Open to all."], password="")) == ["Open to all."]
+
+
+def test_word_headings_lists_tables_and_tracked_changes():
+    def fill(document):
+        document.add_heading("Handbook", 0)
+        document.add_heading("Returns", 1)
+        changed = document.add_paragraph("Within ")._p
+        for change in (
+            "<w:del {}><w:r><w:delText>ten</w:delText></w:r></w:del>",
+            "<w:ins {}><w:r><w:t>thirty days.</w:t></w:r></w:ins>",
+        ):
+            changed.append(parse_xml(change.format(nsdecls("w"))))
+        document.add_paragraph("Keep the receipt", "List Bullet")
+        document.add_paragraph().add_run("Fees").bold = True
+        table = add_table(document, [["Zone", "Fee"], ["EU", "1"], ["", "2"]])
+        table.cell(1, 0).merge(table.cell(2, 0))
+
+    assert passages(word(fill)) == [
+        "Handbook › Returns\nWithin thirty days.\n\n- Keep the receipt",
+        "Handbook › Returns › Fees\nZone | Fee\nEU | 1\nEU | 2",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (pdf([], []), "no text, as with a scan"),
+        (pdf(["Secret"], password="key"), "protected by a password"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "save it as DOCX"),
+        (b"{\\rtf1 hello}", "RTF"),
+        (b"\x89PNG\r\n", "an image"),
+    ],
+    ids=["scan", "locked", "doc", "rtf", "png"],
+)
+def test_what_cannot_be_read_says_why(data, cause):
+    with pytest.raises(Unreadable, match=cause):
+        passages(data, "notes.md")
