@@ -1,0 +1,152 @@
+"""Adding to a corpus and searching it."""
+
+from array import array
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Generic
+
+from django.db.models import Q, QuerySet
+
+from storage.models.search import Document
+from storage.search import fusion, postings, vectors
+from storage.search.fusion import D, Hit
+from storage.search.postings import Owner
+from storage.search.scoring import Meaning, Scoring
+from tenants.scope import tenant_scope
+from tenants.sql import Row, Statement
+from turnkeep.agents.keywords.analyser import analyse
+from turnkeep.agents.keywords.bm25 import Ranking, Terms, invert
+from turnkeep.agents.keywords.query import Query
+
+FUSED_CANDIDATES = 50
+"""From keywords, and as many again from vectors."""
+
+_COLUMNS = ("visitor_id", "agent_id")
+_RESERVE = {column: Statement(postings.reserve_sql(column)) for column in _COLUMNS}
+_CORPUS = {
+    column: Statement(f"""
+        SELECT coalesce(id, 0) AS id, coalesce(next_position, 0) AS next_position,
+            coalesce(documents, 0) AS documents, coalesce(length, 0) AS length
+        FROM (SELECT) AS always LEFT JOIN storage_corpus ON {column} = %(owner)s
+    """)
+    for column in _COLUMNS
+}
+
+
+@dataclass(frozen=True)
+class Index(Generic[D]):
+    model: type[D]
+    tenant_id: int
+    owner: Owner
+
+    def add(self, documents: Sequence[D]) -> None:
+        """Insert unsaved rows, searchable by keyword on commit. Assumes a scope."""
+        if not documents:
+            return
+        analysed = [_terms(document) for document in documents]
+        for document, terms in zip(documents, analysed, strict=True):
+            document.terms, document.length = " ".join(terms.counts), terms.counts.total()
+        corpus = _RESERVE[self.owner.column].one(
+            owner=self.owner.id,
+            count=len(documents),
+            length=sum(document.length for document in documents),
+        )
+        for position, document in enumerate(documents, corpus.first):
+            document.corpus_id, document.position = corpus.id, position
+        self.model.objects.bulk_create(documents, batch_size=1_000)
+        postings.append(corpus.id, corpus.first, analysed)
+
+    def search(
+        self,
+        query: str,
+        limit: int,
+        *,
+        only: Q | None = None,
+        scoring: Scoring | None = None,
+        related: Sequence[str] = (),
+        unsaved: Sequence[D] = (),
+    ) -> list[Hit[D]]:
+        """The best rows that satisfy `only`, with `unsaved` ones competing as if stored.
+
+        Call it outside a scope: it may wait for a model before and after its own.
+        """
+        if limit < 1 or not query.strip():
+            return []
+        parsed = Query.parse(query)
+        meaning = scoring.meaning(query) if scoring else None
+        wanted = max(limit, FUSED_CANDIDATES if meaning else 0, scoring.reranks if scoring else 0)
+        with tenant_scope(self.tenant_id):
+            corpus = _CORPUS[self.owner.column].one(owner=self.owner.id)
+            rows = self.model.objects.filter(only or Q(), corpus_id=corpus.id).defer("terms")
+            rows = rows.select_related(*related) if related else rows
+            search = _Search(corpus, rows, parsed, unsaved, filtered=bool(only))
+            hits = search.by_keywords(wanted)
+            if scoring and meaning:
+                hits, complete = search.with_vectors(hits, meaning, wanted)
+                if not complete:
+                    scoring.catch_up(self.owner)
+        if scoring and scoring.reranks and len(hits) > 1:
+            texts = [hit.document.embeddable for hit in hits[: scoring.reranks]]
+            if verdicts := scoring.rerank(query, texts):
+                hits = fusion.rerank(hits, verdicts)
+        return hits[:limit]
+
+
+class _Search(Generic[D]):
+    """The part of one search that runs in a scope."""
+
+    def __init__(
+        self, corpus: Row, rows: QuerySet[D], query: Query, unsaved: Sequence[D], *, filtered: bool
+    ) -> None:
+        self.corpus, self.rows, self.filtered = corpus, rows, filtered
+        # Beyond every stored position, even one committed since the corpus was read.
+        self.unsaved = dict(enumerate(unsaved, 1 << 31))
+        for position, document in self.unsaved.items():
+            document.position = position
+        analysed = [_terms(document) for document in unsaved]
+        found = postings.read(corpus.id, query.terms) if corpus.documents and query.terms else {}
+        for term, added in invert(analysed, 1 << 31).items():
+            found.setdefault(term, array("Q")).fromlist(added)
+        length = corpus.length + sum(terms.counts.total() for terms in analysed)
+        self.ranking = Ranking(query, found, corpus.documents + len(unsaved), length)
+
+    def by_keywords(self, count: int) -> list[Hit[D]]:
+        scores = self.ranking.best(2 * count if self.filtered else count)
+        documents = self._fetch(scores)
+        if self.filtered and len(documents) < min(count, len(scores)):
+            # The filter took too many of the best, so rank all that it lets through.
+            scores = self.ranking.everything()
+            allowed = {*self.rows.values_list("position", flat=True), *self.unsaved}
+            documents = self._fetch(list(islice(filter(allowed.__contains__, scores), count)))
+        hits = [self._hit(document, scores[document.position]) for document in documents]
+        return fusion.best_first(hits)[:count]
+
+    def with_vectors(
+        self, hits: list[Hit[D]], meaning: Meaning, count: int
+    ) -> tuple[list[Hit[D]], bool]:
+        """The hits fused with the nearest vectors, and whether every document has its vector."""
+        space = vectors.current_space(self.corpus.id, meaning.embedder, meaning.fingerprint)
+        if space is None:
+            return hits, not self.corpus.documents
+        known = {hit.document.position for hit in hits}
+        among = self.rows if self.filtered else None
+        stored = known - self.unsaved.keys()
+        similarities = vectors.nearest(space, meaning, count, among=among, also=stored)
+        others = self._fetch(similarities.keys() - known)
+        scores = self.ranking.scores_of([document.position for document in others])
+        hits = [*hits, *(self._hit(document, scores[document.position]) for document in others)]
+        fused = fusion.fuse(hits, similarities, meaning, topical=bool(self.ranking.query.topics))
+        return fused, space.next_position >= self.corpus.next_position
+
+    def _fetch(self, positions: Collection[int]) -> list[D]:
+        stored = [position for position in positions if position not in self.unsaved]
+        unsaved = [self.unsaved[position] for position in positions if position in self.unsaved]
+        return [*self.rows.filter(position__in=stored), *unsaved] if stored else unsaved
+
+    def _hit(self, document: D, score: float) -> Hit[D]:
+        return Hit(document, score, self.ranking.relevance(document.position))
+
+
+def _terms(document: Document) -> Terms:
+    return Terms(analyse(document.searchable), document.boost)
