@@ -4,7 +4,14 @@ It dials only public addresses and those the operator allowed, and caps time and
 """
 
 from tenants.outbound.client import USER_AGENT, async_client, check_url, fetch, shared_client
-from tenants.outbound.errors import BadResponse, OutboundError, Refused, TimedOut, Unreachable
+from tenants.outbound.errors import (
+    BadResponse,
+    OutboundError,
+    Refused,
+    Silent,
+    TimedOut,
+    Unreachable,
+)
 from tenants.outbound.network import bounded
 
 __all__ = [
@@ -12,6 +19,7 @@ __all__ = [
     "BadResponse",
     "OutboundError",
     "Refused",
+    "Silent",
     "TimedOut",
     "Unreachable",
     "async_client",

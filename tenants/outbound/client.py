@@ -62,26 +62,30 @@ def fetch(
     """The whole response, whatever its status, within `timeout` seconds for all hops together."""
     target = _parse(url)
     check_target(target)
-    encoded = {name.encode(): value.encode() for name, value in (headers or {}).items()}
-    request = shared_client().build_request(method, target, headers=encoded, content=content)
+    request = shared_client().build_request(
+        method, target, headers=_encoded(headers), content=content
+    )
     with bounded(timeout=timeout, max_bytes=max_bytes):
         for _ in range(_MAX_REDIRECTS + 1):
-            with closing(_send(request)) as response:
-                if not (follow_redirects and response.next_request):
+            with closing(shared_client().send(request, stream=True)) as response:
+                if not (follow_redirects and response.has_redirect_location):
                     response.read()
                     return response
-            request = _without_credentials(response.next_request, request.url)
+            request = _redirected(response)
     raise BadResponse(f"{target.host} redirected more than {_MAX_REDIRECTS} times.")
 
 
-def _send(request: httpx2.Request) -> httpx2.Response:
+def _encoded(headers: Mapping[str, str] | None) -> dict[bytes, bytes]:
     try:
-        return shared_client().send(request, stream=True)
-    except (httpx2.RemoteProtocolError, httpx2.InvalidURL, UnicodeError):
-        raise BadResponse(f"{request.url.host} redirected to a malformed URL.") from None
+        return {name.encode(): value.encode() for name, value in (headers or {}).items()}
+    except UnicodeError:
+        raise Refused("a header is not valid text.") from None
 
 
-def _without_credentials(request: httpx2.Request, previous: httpx2.URL) -> httpx2.Request:
+def _redirected(response: httpx2.Response) -> httpx2.Request:
+    request, previous = response.next_request, response.url
+    if request is None:
+        raise BadResponse(f"{previous.host} redirected to a malformed URL.")
     if (request.url.scheme, request.url.netloc) != (previous.scheme, previous.netloc):
         for name in set(request.headers) - _CROSS_ORIGIN_HEADERS:
             del request.headers[name]
@@ -109,7 +113,7 @@ def async_client(
     """A new client for one event loop. The limits apply to each request. Close it after use."""
     return httpx2.AsyncClient(
         transport=AsyncTransport(timeout=timeout, max_bytes=max_bytes),
-        headers={**_HEADERS, **(headers or {})},
+        headers=_encoded({**_HEADERS, **(headers or {})}),
         cookies=_no_cookies(),
         timeout=None,
         trust_env=False,

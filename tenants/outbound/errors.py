@@ -16,7 +16,11 @@ class Unreachable(OutboundError):
 
 
 class TimedOut(Unreachable):
-    """The time ran out, or the server fell silent."""
+    """Connecting, or the request as a whole, took too long."""
+
+
+class Silent(TimedOut):
+    """The server sent nothing for longer than the request's read timeout."""
 
 
 class BadResponse(OutboundError):

@@ -10,7 +10,7 @@ import httpcore2
 import httpx2
 
 from tenants.outbound.addresses import Endpoint, Policy, literal_addresses
-from tenants.outbound.errors import BadResponse, Refused, TimedOut, Unreachable
+from tenants.outbound.errors import BadResponse, Refused, Silent, TimedOut, Unreachable
 from tenants.outbound.network import AsyncGuardedBackend, Bounds, GuardedBackend, current_bounds
 from turnkeep.agents.values import shorten
 
@@ -59,10 +59,7 @@ class _Exchange:
         try:
             yield
         except (TimeoutError, httpcore2.TimeoutException) as error:
-            if self.bounds.remaining > 0:
-                raise TimedOut(f"{self._target} stopped responding.") from error
-            seconds = round(self.bounds.timeout, 1)
-            raise TimedOut(f"{self._target} took longer than {seconds:g} seconds.") from error
+            raise self._timed_out(error) from error
         except httpcore2.LocalProtocolError:
             # The cause quotes the header, which may be a secret.
             raise Refused("the method or a header has characters that HTTP forbids.") from None
@@ -71,6 +68,14 @@ class _Exchange:
             raise Unreachable(f"The connection to {self._target} failed: {cause}.") from error
         except httpx2.DecodingError as error:
             raise BadResponse(f"{self._target} sent badly compressed data.") from error
+
+    def _timed_out(self, error: Exception) -> TimedOut:
+        if self.bounds.remaining <= 0:
+            seconds = round(self.bounds.timeout, 1)
+            return TimedOut(f"{self._target} took longer than {seconds:g} seconds.")
+        if isinstance(error, httpcore2.ReadTimeout):
+            return Silent(f"{self._target} stopped responding.")
+        return TimedOut(f"The connection to {self._target} timed out.")
 
     def count(self, chunk: bytes) -> bytes:
         self._received += len(chunk)
@@ -145,7 +150,7 @@ class Transport(httpx2.BaseTransport):
     def __init__(self) -> None:
         self._pool = httpcore2.ConnectionPool(
             _ssl_context(),
-            max_connections=None,  # Worker slots are the limit; a cap would let one tenant block all.
+            max_connections=None,  # A shared cap would let one tenant block the others.
             max_keepalive_connections=64,
             keepalive_expiry=4,  # Just under the five seconds after which many servers hang up.
             network_backend=GuardedBackend(),

@@ -31,31 +31,22 @@ _ERROR_STATUSES = {
 }
 
 
-class _Client(anthropic.Anthropic):
-    @property
-    def default_headers(self) -> dict[str, str | anthropic.Omit]:
-        # The SDK's own would add this process's ANTHROPIC_CUSTOM_HEADERS.
-        return {
-            "Accept": "application/json",
-            "Content-Type": "application/json",
-            "User-Agent": self.user_agent,
-            "anthropic-version": "2023-06-01",
-            **self.auth_headers,
-            "X-Api-Key": self.api_key or "",  # For gateways that read no bearer token.
-        }
-
-
 @lru_cache(maxsize=1024)
-def _client(base_url: str, api_key: str) -> _Client:
-    return _Client(
+def _client(base_url: str, api_key: str) -> anthropic.Anthropic:
+    api_key = api_key or remote.NO_KEY
+    client = anthropic.Anthropic(
         # The SDK adds /v1, which people used to OpenAI's base URLs write themselves.
         base_url=base_url.rstrip("/").removesuffix("/v1") or VENDOR_URL,
-        api_key=api_key or remote.NO_KEY,
+        api_key=api_key,
         http_client=outbound.shared_client(),
         timeout=remote.stream_timeout(),
         max_retries=0,
         open_telemetry=False,
     )
+    # Replaces the operator's ANTHROPIC_CUSTOM_HEADERS, which the SDK has no option to ignore.
+    # It sends the key as a bearer token, but some compatible servers read only this header.
+    client._custom_headers = {"X-Api-Key": api_key}
+    return client
 
 
 class AnthropicModel(remote.RemoteModel):

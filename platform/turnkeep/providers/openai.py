@@ -20,28 +20,19 @@ VENDOR_URL = "https://api.openai.com/v1"
 _EMBEDDING_BATCH = 64
 
 
-class _Client(openai.OpenAI):
-    @property
-    def default_headers(self) -> dict[str, str | openai.Omit]:
-        # The SDK's own would add the organisation, project and headers in this process's OPENAI_*.
-        return {
-            "Accept": "application/json",
-            "Authorization": f"Bearer {self.api_key}",
-            "Content-Type": "application/json",
-            "User-Agent": self.user_agent,
-        }
-
-
 @lru_cache(maxsize=1024)
-def _client(base_url: str, api_key: str) -> _Client:
-    return _Client(
+def _client(base_url: str, api_key: str) -> openai.OpenAI:
+    client = openai.OpenAI(
         base_url=base_url or VENDOR_URL,
         api_key=api_key or remote.NO_KEY,
-        admin_api_key="",
         http_client=outbound.shared_client(),
         timeout=remote.stream_timeout(),
         max_retries=0,
     )
+    # The SDK fills these from the operator's OPENAI_* variables, and has no option not to.
+    client.admin_api_key = client.organization = client.project = None
+    client._custom_headers = {}
+    return client
 
 
 class OpenAIModel(remote.RemoteModel):
@@ -83,7 +74,9 @@ class OpenAIModel(remote.RemoteModel):
         return False
 
     def _body(self, step: Step) -> dict[str, Json]:
-        system = [{"role": "system", "content": step.system}] if step.system.strip() else []
+        system = (
+            [{"role": "system", "content": step.system}] if clean_text(step.system).strip() else []
+        )
         messages = valid_messages((*step.history, *step.messages))
         optional = {
             "tools": [{"type": "function", "function": vars(t)} for t in valid_tools(step)] or None,

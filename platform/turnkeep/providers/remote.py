@@ -158,6 +158,8 @@ def explained(api_key: str) -> Iterator[None]:
         if error.status in (408, 409, 429) or error.status >= 500:
             raise ProviderBusy(message, retry_after=error.retry_after) from None
         raise ProviderError(message) from None
+    except outbound.Silent:
+        raise ProviderBusy(f"The model provider timed out: it reached {SILENCE}.") from None
     except outbound.TimedOut as error:
         raise ProviderBusy(f"The model provider timed out: {error}") from None
     except outbound.Unreachable as error:

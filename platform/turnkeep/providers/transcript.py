@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from turnkeep.agents.model import Message, Step, ToolCall, ToolSpec
-from turnkeep.agents.values import Json, clean_json
+from turnkeep.agents.values import Json, clean_json, clean_text
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
@@ -20,7 +20,10 @@ _NOT_AT_TOP = ("oneOf", "anyOf", "allOf", "enum", "const", "not")
 
 def valid_tools(step: Step) -> list[ToolSpec]:
     tools = {_wire_name(tool.name): tool for tool in step.tools}
-    return [ToolSpec(name, tool.description, _object_schema(tool)) for name, tool in tools.items()]
+    return [
+        ToolSpec(name, clean_text(tool.description), _object_schema(tool))
+        for name, tool in tools.items()
+    ]
 
 
 def _object_schema(tool: ToolSpec) -> dict[str, Json]:
@@ -46,7 +49,7 @@ def valid_messages(messages: Iterable[Message]) -> list[Message]:
 
 
 def _filled(message: Message) -> Message:
-    if message.content.replace("\x00", "").strip():
+    if clean_text(message.content).strip():
         return message
     return replace(message, content="" if message.tool_calls else _EMPTY)
 

@@ -7,12 +7,13 @@ from turnkeep.agents.values import shorten
 
 _COMMON = """
     a about again all am an and any anything are at be been called can could d did do does for
-    from had has have how i in is it know ll m me mine my myself named now of on or our please re
+    had has have how i in is it know ll m me mine my myself named now of on or our please re
     recall remember remind s said say so still t tell that the there these they this to told us ve
     was we were what whats when where which who why will with would you your
 """
 _STOP_WORDS = frozenset(_COMMON.split())
-_SPELLINGS = {"favorite": "favourite", "color": "colour", "job": "work", "home": "live"}
+_SPELLINGS = {"favorite": "favourite", "color": "colour"}
+_SYNONYMS = {"job": "work", "home": "live", "origin": "from"}
 _SECOND_PERSON = {
     "i am": "you are",
     "i was": "you were",
@@ -25,7 +26,8 @@ _SECOND_PERSON = {
 }
 _FIRST_PERSON = re.compile(rf"\b(?:{'|'.join(_SECOND_PERSON)})\b", re.IGNORECASE | re.ASCII)
 _BREAK = re.compile(
-    r"(?<=[.!?])(?<!\b[DM]r\.)(?<!\bM[rs]s\.)(?<!\b(?:Ms|St)\.) |\n|(?:,? and|,? but|[,;]) (?=(?:i|my)\b)",
+    r"(?<=[.!?])(?<!\b[DM]r\.)(?<!\bM[rs]s\.)(?<!\b(?:Ms|St)\.) "  # Not after a title.
+    r"|\n|(?:,? and|,? but|[,;]) (?=(?:i|my)\b)",
     re.IGNORECASE,
 )
 _FILLER = re.compile(
@@ -42,7 +44,7 @@ _LASTING = [
     (re.compile(pattern, re.IGNORECASE), key)
     for pattern, key in (
         (r"(?:my name is|my name's|call me|i(?: am|'m) called) .", "name"),
-        (r"(?:i am|i'm) (?-i:[A-Z][a-z]+)$", "name"),
+        (r"(?:i am|i'm) (?-i:[A-Z]\w+)$", "name"),
         (r"my ([\w' -]{1,40}?)(?:'s name is| (?:is|are)(?: now)? (?:called|named)) .", r"\1"),
         (r"i have an? ([\w -]{1,40}?) (?:called|named) .", r"\1"),
         (r"my ((?:[\w'-]+ ){1,4}?)(?:is|are) .", r"\1"),
@@ -74,7 +76,8 @@ def is_question(clause: str) -> bool:
 
 
 def topics(text: str) -> set[str]:
-    return {word.removesuffix("s") for word in _content_words(text)}
+    found = {_SYNONYMS.get(word, word).removesuffix("s") for word in _content_words(text)}
+    return found - {"name"} or found  # "My dog's name" is about the dog.
 
 
 def _content_words(text: str) -> list[str]:
@@ -86,8 +89,7 @@ def lasting_key(statement: str) -> str:
     """Empty unless the statement is of a kind worth keeping unasked."""
     for pattern, key in _LASTING:
         if found := pattern.match(statement):
-            subject = found.expand(key)
-            return subject.replace(" ", "_") if key.startswith(("home", "work")) else _key(subject)
+            return _key(found.expand(key))
     return ""
 
 

@@ -14,7 +14,7 @@ _REMEMBER = re.compile(
     re.IGNORECASE,
 )
 _FORGET = re.compile(r"forget (?:about |that )?(.+?)(?:,? please)?[.!?]*$", re.IGNORECASE)
-_ABOUT_ME = re.compile(r"\b(?:i|me|my|mine|our|we|remember|recall)\b", re.IGNORECASE)
+_ABOUT_ME = re.compile(r"\b(?:i|my|mine|our|about me|know me|remember|recall)\b", re.IGNORECASE)
 _EVERYTHING = {"everything", "note", "memory", "memorie", "far", "saved", "list", "show"}
 _NO_MEMORY = "This agent's memory is switched off, so I cannot do that."
 _MOST_LISTED = 20
@@ -88,7 +88,7 @@ def _note_arguments(note: Note) -> dict[str, Json]:
 
 def recall(scene: Scene) -> Reply | None:
     question = next(filter(english.is_question, english.clauses(scene.message)), "")
-    if re.fullmatch(r"(?i)who am i\W*", question):
+    if re.fullmatch(r"(?i)(who am i|what am i called)\W*", question):
         question = "What is my name?"
     if not question:
         return None
@@ -147,7 +147,8 @@ def _known(scene: Scene) -> list[Note]:
 def _matching(notes: list[Note], text: str) -> list[Note]:
     """Notes whose key says it all, or else those that share most of the text's topics."""
     wanted = english.topics(text)
-    if exact := [note for note in notes if english.topics(note.key) == wanted]:
+    owned = english.topics(text.casefold().rpartition("my ")[2]) or wanted
+    if exact := [note for note in notes if english.topics(note.key) in (wanted, owned)]:
         return exact
     shared = {note: len(wanted & english.topics(f"{note.key} {note.content}")) for note in notes}
     best = max(shared.values(), default=0)
