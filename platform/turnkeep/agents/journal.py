@@ -50,7 +50,6 @@ class Journal:
         key = self._key(kind, request)
         if key in self._earlier:
             return json.loads(self._earlier[key])
-        self._replaying = False
         self.flush()
         answer = self._record(key, perform(key))
         self.flush()

@@ -1,0 +1,25 @@
+"""A feature is tools plus middleware. Every kind of memory is one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from turnkeep.agents.changes import Change
+from turnkeep.agents.model import Reply, Step
+from turnkeep.agents.tools import Tool
+
+if TYPE_CHECKING:
+    from turnkeep.agents.turn import Turn
+
+Proceed: TypeAlias = Callable[[Step], Reply]
+Middleware: TypeAlias = "Callable[[Turn[Any], Step, Proceed], Reply]"
+
+
+@dataclass(frozen=True)
+class Feature:
+    tools: Sequence[Tool] = ()
+    middleware: Sequence[Middleware] = ()
+    changes: Callable[[], list[Change]] = list
+    """What the feature has buffered, if it keeps a buffer of its own."""
+    commit: Callable[[], None] = lambda: None
+    """Writes that buffer inside the turn's commit. Runs again if the connection was lost."""

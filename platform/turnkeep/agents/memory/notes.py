@@ -1,0 +1,113 @@
+"""Notes: free-form memories that the model keeps about a visitor."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from turnkeep.agents.errors import ToolError
+from turnkeep.agents.feature import Feature, Proceed
+from turnkeep.agents.model import Reply, Step
+from turnkeep.agents.notes import Importance, Note, NoteFilter, clean_tags
+from turnkeep.agents.tools import Tool
+from turnkeep.agents.turn import Turn
+from turnkeep.agents.values import Json, shorten
+
+PROMPT_NOTES = 50
+PROMPT_NOTE_CHARS = 1_000
+STICKY_CHARS = 6_000
+LISTED_NOTES = 200
+RESULT_CHARS = 60_000
+
+GUIDANCE = (
+    "You have a memory of this user that lasts between conversations. When they mention a lasting"
+    " fact, preference or plan, save it with remember_note without being asked; use the same key"
+    " again to correct a note. Call recall_memory before you say that you do not know something"
+    " about them, and forget_note when they ask you to forget."
+)
+
+
+def remember_note(
+    turn: Turn[Any],
+    key: Annotated[str, Field(description="A short name, such as `home-city`")],
+    content: Annotated[str, Field(description="The fact, understandable by itself")],
+    importance: Importance | None = None,
+    tags: list[str] | None = None,
+    sticky: Annotated[bool | None, Field(description="Show it in every conversation")] = None,
+) -> Json:
+    """Save a lasting fact about the user, unprompted. Replaces the note with the same key."""
+    note = turn.notes.save(key, content, importance=importance, tags=tags, sticky=sticky)
+    return {"saved": note.key}
+
+
+def recall_memory(
+    turn: Turn[Any],
+    query: str,
+    tags: Annotated[list[str] | None, Field(description="Only notes with one of these")] = None,
+    min_importance: Importance | None = None,
+    sticky_only: bool | None = None,
+    limit: Annotated[int, Field(ge=1)] | None = None,
+) -> Json:
+    """Search your notes about the user, best match first."""
+    only = NoteFilter(clean_tags(tags or ()), min_importance or "low", bool(sticky_only))
+    limit = min(limit or 10, LISTED_NOTES)
+    if not query.strip():
+        return _listing(turn.notes.top(only, limit), limit)
+    return _listing([hit.note for hit in turn.notes.search(query, only, limit)], limit)
+
+
+def list_notes(turn: Turn[Any]) -> Json:
+    """List your notes about the user, the most important first."""
+    return _listing(turn.notes.top(limit=LISTED_NOTES + 1), LISTED_NOTES)
+
+
+def forget_note(turn: Turn[Any], key: str | None = None, tag: str | None = None) -> Json:
+    """Delete the note with this key, or every note with this tag."""
+    if key and not tag:
+        return {"forgotten": [key] if turn.notes.forget(key) else []}
+    if tag and not key:
+        return {"forgotten": turn.notes.forget_tagged(tag)}
+    raise ToolError("Give either a key or a tag.")
+
+
+_TOOLS = [Tool.built_in(tool) for tool in (remember_note, recall_memory, list_notes, forget_note)]
+
+
+def notes(sticky: Sequence[Note]) -> Feature:
+    """`sticky` holds the stored sticky notes, which are loaded together with the turn."""
+
+    def show_sticky_notes(turn: Turn[Any], step: Step, proceed: Proceed) -> Reply:
+        step = step.with_instructions(GUIDANCE)
+        if shown := digest(turn.notes.overlay(sticky, NoteFilter(sticky_only=True)), STICKY_CHARS):
+            step = step.with_data("sticky_notes", shown, heading="Your sticky notes on this user:")
+        return proceed(step)
+
+    return Feature(_TOOLS, [show_sticky_notes])
+
+
+def digest(ordered: Sequence[Note], chars: int) -> list[dict[str, str]]:
+    """As many of the first notes as fit in `chars`."""
+    entries = (
+        {"key": note.key, "content": shorten(note.content, PROMPT_NOTE_CHARS)}
+        for note in ordered[:PROMPT_NOTES]
+    )
+    return _within(entries, chars)
+
+
+def _listing(found: Sequence[Note], limit: int) -> Json:
+    fields = ("key", "content", "importance", "tags", "sticky")
+    entries = ({name: getattr(note, name) for name in fields} for note in found[:limit])
+    shown = _within(entries, RESULT_CHARS)
+    if len(shown) < len(found):
+        return {"notes": shown, "more": "There are more. Narrow it down with recall_memory."}
+    return {"notes": shown}
+
+
+def _within(entries: Iterable[dict[str, Json]], chars: int) -> list[dict[str, Json]]:
+    kept = []
+    for entry in entries:
+        chars -= len(str(entry))
+        if chars < 0:
+            break
+        kept.append(entry)
+    return kept

@@ -1,0 +1,63 @@
+"""What a turn needs from whoever runs it: the worker, or the sandbox."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from turnkeep.agents.feature import Feature
+from turnkeep.agents.files import FileSource
+from turnkeep.agents.journal import Journal
+from turnkeep.agents.model import Message, Reply, Step, ToolCall
+from turnkeep.agents.notes import NoteSource
+from turnkeep.agents.store import StoreSource
+from turnkeep.agents.values import Json
+
+
+class Audience:
+    """Whoever watches a turn. All of it is provisional until the commit. By default, no one."""
+
+    def begin(self) -> None:
+        """The text that follows replaces the text so far."""
+
+    def text(self, piece: str) -> None:
+        """More of the reply."""
+
+    def tool(self, call: ToolCall) -> None:
+        """A tool is about to run."""
+
+
+class Ask(Protocol):
+    def __call__(self, step: Step, on_text: Callable[[str], None], /) -> Reply: ...
+
+
+@dataclass(frozen=True)
+class VisitorIdentity:
+    id: int
+    """Internal, and never used again after the visitor is erased."""
+    kind: str
+    name: str
+    """For the kind `user`, the tenant's own id for them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    id: str
+    message: str
+    ask_model: Ask
+    store: StoreSource
+    files: FileSource
+    notes: NoteSource | None = None
+    """Absent when there is no visitor."""
+    visitor: VisitorIdentity | None = None
+    conversation: str = ""
+    from_widget: bool = False
+    depth: int = 0
+    output_schema: dict[str, Json] | None = None
+    history: Sequence[Message] = ()
+    state: dict[str, Json] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    features: Sequence[Feature] = ()
+    journal: Journal = field(default_factory=Journal)
+    audience: Audience = field(default_factory=Audience)
+    check_wanted: Callable[[], None] = lambda: None
+    """Raises `Interrupted` once the turn is cancelled, overdue or in another worker's hands."""

@@ -1,0 +1,127 @@
+"""Tools: what the model is told about one, and how its call is checked and run."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
+
+from turnkeep.agents.errors import AgentError, InvalidInput, ToolError
+from turnkeep.agents.model import ToolSpec
+from turnkeep.agents.validation import validated
+from turnkeep.agents.values import Json, clean_json, clean_text, dump_json, parse_json, shorten
+
+if TYPE_CHECKING:
+    from turnkeep.agents.turn import Turn
+
+TOOL_NAME_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
+RESULT_CHARS = 100_000
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    run: "Callable[[Turn[Any], dict[str, Json]], object]"
+    """Gets the arguments as the model sent them. Raises `ToolError` if they do not fit."""
+    widget: bool = False
+
+    @classmethod
+    def from_function(cls, function: Callable[..., object], *, widget: bool = False) -> "Tool":
+        """The docstring describes the tool; the annotations, after `turn`, its arguments."""
+        typed = _TypedFunction(function)
+
+        def run(turn: "Turn[Any]", arguments: dict[str, Json]) -> object:
+            return typed.call(turn, arguments, clean=True)
+
+        return cls(typed.spec, run, widget)
+
+    @classmethod
+    def built_in(cls, function: Callable[..., object]) -> "Tool":
+        """A memory tool. It checks its own text, and what it refuses is the model's mistake."""
+        typed = _TypedFunction(function)
+
+        def run(turn: "Turn[Any]", arguments: dict[str, Json]) -> object:
+            try:
+                return typed.call(turn, arguments, clean=False)
+            except InvalidInput as error:
+                raise ToolError(str(error)) from None
+
+        return cls(typed.spec, run, widget=True)
+
+    def call(self, turn: "Turn[Any]", arguments: str) -> str:
+        try:
+            parsed = parse_json(arguments.strip() or "{}", "arguments")
+        except InvalidInput as error:
+            raise ToolError(str(error)) from None
+        if not isinstance(parsed, dict):
+            raise ToolError("arguments: must be a JSON object.")
+        result = self.run(turn, parsed)
+        text = result if isinstance(result, str) else dump_json(_plain(result))
+        return shorten(clean_text(text), RESULT_CHARS)
+
+
+def _plain(result: object) -> Json:
+    match result:
+        case dict():
+            return {str(name): _plain(value) for name, value in result.items()}
+        case list() | tuple():
+            return [_plain(value) for value in result]
+        case str():
+            return result  # pydantic would refuse half a surrogate pair before it is cleaned
+    return to_jsonable_python(result, inf_nan_mode="null")
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles repeat the names, and every token of a schema is paid for on every step."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class _TypedFunction:
+    def __init__(self, function: Callable[..., object]) -> None:
+        name = function.__name__
+        if not re.fullmatch(TOOL_NAME_PATTERN, name):
+            raise AgentError(f"Tool {name!r}: a name is up to 64 ASCII letters, digits or '_'.")
+        if inspect.iscoroutinefunction(function):
+            raise AgentError(f"Tool {name!r}: turns run in threads, so write it without async.")
+        parameters = list(inspect.signature(function).parameters.values())
+        self.function = function
+        self.takes_turn = bool(parameters) and _is_turn(parameters[0])
+        self.arguments = _arguments_model(function, parameters[self.takes_turn :])
+        schema = self.arguments.model_json_schema(schema_generator=_Untitled)
+        del schema["title"]
+        self.spec = ToolSpec(name, inspect.getdoc(function) or "", schema)
+
+    def call(self, turn: "Turn[Any]", arguments: dict[str, Json], *, clean: bool) -> object:
+        try:
+            checked = validated(self.arguments, clean_json(arguments) if clean else arguments)
+        except InvalidInput as error:
+            raise ToolError(f"Bad arguments. {error}") from None
+        fields = self.arguments.model_fields.items()
+        named = {str(field.alias): getattr(checked, slot) for slot, field in fields}
+        return self.function(turn, **named) if self.takes_turn else self.function(**named)
+
+
+def _is_turn(parameter: inspect.Parameter) -> bool:
+    return parameter.name == "turn" or bool(re.search(r"\bTurn\b", str(parameter.annotation)))
+
+
+def _arguments_model(
+    function: Callable[..., object], parameters: list[inspect.Parameter]
+) -> type[BaseModel]:
+    hints = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    for index, parameter in enumerate(parameters):
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise AgentError(f"Tool {function.__name__!r}: {parameter} cannot be passed by name.")
+        # Aliases let an argument be called `schema` or `copy`, which pydantic's models also have.
+        annotation = Annotated[hints.get(parameter.name, Any), Field(alias=parameter.name)]  # type: ignore[valid-type]
+        default = ... if parameter.default is parameter.empty else parameter.default
+        fields[f"argument_{index}"] = (annotation, default)
+    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    return create_model("Arguments", __config__=config, **fields)
