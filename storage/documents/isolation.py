@@ -25,21 +25,11 @@ OUT_OF_MEMORY = 3
 
 
 class Reader:
-    """One process serves all the pages of a source, and is replaced if one of them kills it.
+    """One process serves one document after another, and is replaced if one of them kills it."""
 
-    `while_waiting` is called several times a second. Whatever it raises ends the reading.
-    """
-
-    def __init__(
-        self,
-        *,
-        seconds: Limit = SECONDS,
-        memory: Limit = MEMORY,
-        while_waiting: Callable[[], None] = lambda: None,
-    ) -> None:
+    def __init__(self, *, seconds: Limit = SECONDS, memory: Limit = MEMORY) -> None:
         self._seconds = seconds
         self._memory = memory
-        self._while_waiting = while_waiting
         self._running: tuple[psutil.Popen, Connection] | None = None
 
     def __enter__(self) -> Self:
@@ -48,12 +38,15 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self._stop()
 
-    def read(self, data: bytes, origin: Origin) -> Document:
+    def read(
+        self, data: bytes, origin: Origin, *, while_waiting: Callable[[], None] = lambda: None
+    ) -> Document:
+        """`while_waiting` is called several times a second, and may raise to end the reading."""
         process, pipe = self._running = self._running or self._start()
         try:
             pipe.send_bytes(json.dumps(asdict(origin)).encode())
             pipe.send_bytes(data)
-            self._wait(process, pipe)
+            self._wait(process, pipe, while_waiting)
             # JSON, not pickle: that process has handled a stranger's bytes.
             answer = json.loads(pipe.recv_bytes())
         except (EOFError, OSError, psutil.Error):
@@ -78,7 +71,9 @@ class Reader:
             )
         return process, ours
 
-    def _wait(self, process: psutil.Popen, pipe: Connection) -> None:
+    def _wait(
+        self, process: psutil.Popen, pipe: Connection, while_waiting: Callable[[], None]
+    ) -> None:
         deadline = time.monotonic() + self._seconds.maximum
         while not pipe.poll(0.1):
             if time.monotonic() > deadline:
@@ -86,7 +81,7 @@ class Reader:
             # macOS ignores the limit that the process sets on itself.
             if process.memory_info().rss > self._memory.maximum:
                 raise Unreadable(self._cause_of_death(OUT_OF_MEMORY))
-            self._while_waiting()
+            while_waiting()
 
     def _stop(self, grace: float = 0) -> int:
         if self._running is None:

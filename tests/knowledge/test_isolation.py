@@ -47,5 +47,5 @@ def test_a_parser_that_dies_gives_the_cause():
         for process in reading_processes():
             process.kill()
 
-    with Reader(while_waiting=kill) as reader, pytest.raises(Unreadable, match=r"died \(Killed"):
-        reader.read(SLOW, Origin())
+    with Reader() as reader, pytest.raises(Unreadable, match=r"died \(Killed"):
+        reader.read(SLOW, Origin(), while_waiting=kill)

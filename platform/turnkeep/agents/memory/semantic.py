@@ -1,0 +1,118 @@
+"""Semantic memory: what bears on the question, found before the model is asked."""
+
+from dataclasses import asdict, dataclass
+from heapq import merge
+from typing import Any, Literal, Protocol
+
+from turnkeep.agents import limits
+from turnkeep.agents.config import Memory
+from turnkeep.agents.feature import Feature, Proceed
+from turnkeep.agents.keywords import RELEVANT, has_keywords
+from turnkeep.agents.memory.notes import PROMPT_NOTE_CHARS
+from turnkeep.agents.model import DATA_NOTICE, Reply, Step
+from turnkeep.agents.turn import Turn
+from turnkeep.agents.values import Json, shorten
+
+HEADING = "Found for this message. Use what helps and ignore the rest:"
+EXCERPT_CHARS = 300
+
+
+@dataclass(frozen=True)
+class Piece:
+    kind: Literal["knowledge", "note"]
+    source: str
+    """The name of a page, file or text, or the key of a note."""
+    text: str
+    relevance: float
+    url: str = ""
+
+
+class Knowledge(Protocol):
+    """One agent's reference material."""
+
+    def find(self, question: str, limit: int) -> list[Piece]:
+        """The best first."""
+        ...
+
+
+def semantic(memory: Memory, knowledge: Knowledge | None) -> Feature:
+    """Holds what it found, so each turn needs its own. `knowledge` is None if there is none."""
+    found: dict[str, list[Piece]] = {}
+
+    def show_retrieved(turn: Turn[Any], step: Step, proceed: Proceed) -> Reply:
+        if not (knowledge or _uses_notes(turn, memory)):
+            return proceed(step)
+        if DATA_NOTICE not in step.instructions:  # Found or not, so that the cached prefix holds.
+            step = step.with_instructions(DATA_NOTICE)
+        question = step.messages[0].content[: limits.MESSAGE.maximum]
+        is_first_step = len(step.messages) == 1
+        if is_first_step or question not in found:
+            found[question] = _retrieve(turn, step, question, memory, knowledge)
+            _cite(turn, found[question])
+        if current := [piece for piece in found[question] if not _outdated(turn, piece)]:
+            step = step.with_data("retrieved", list(map(_shown, current)), heading=HEADING)
+        return proceed(step)
+
+    return Feature(middleware=[show_retrieved])
+
+
+def _retrieve(
+    turn: Turn[Any], step: Step, question: str, memory: Memory, knowledge: Knowledge | None
+) -> list[Piece]:
+    if not has_keywords(question):
+        return []
+    top_k = memory.semantic.top_k
+    passages = _passages(turn, knowledge, question, top_k) if knowledge else []
+    notes = _notes(turn, step, question, top_k) if _uses_notes(turn, memory) else []
+
+    # Each list keeps its own order, which is finer than relevance; relevance interleaves them.
+    relevant = ([p for p in pieces if p.relevance >= RELEVANT] for pieces in (notes, passages))
+    distinct: dict[str, Piece] = {}
+    for piece in merge(*relevant, key=lambda piece: -piece.relevance):
+        distinct.setdefault(piece.text, piece)
+    return list(distinct.values())[:top_k]
+
+
+def _uses_notes(turn: Turn[Any], memory: Memory) -> bool:
+    return turn.has_notes and (memory.notes or memory.facts)
+
+
+def _passages(turn: Turn[Any], knowledge: Knowledge, question: str, limit: int) -> list[Piece]:
+    found = turn.journal.read(
+        "knowledge.find",
+        [question, limit],
+        lambda: [asdict(piece) for piece in knowledge.find(question, limit)],
+    )
+    return [Piece(**fields) for fields in found]
+
+
+def _notes(turn: Turn[Any], step: Step, question: str, limit: int) -> list[Piece]:
+    shown = {entry["key"] for block in step.data("sticky_notes") for entry in block}
+    return [
+        Piece("note", hit.note.key, shorten(hit.note.content, PROMPT_NOTE_CHARS), hit.relevance)
+        for hit in turn.notes.search(question, limit=limit + len(shown))
+        if hit.note.key not in shown
+    ]
+
+
+def _outdated(turn: Turn[Any], piece: Piece) -> bool:
+    """A note that the turn has forgotten or rewritten since it was found."""
+    if piece.kind != "note" or piece.source not in turn.notes.pending:
+        return False
+    note = turn.notes.pending[piece.source]
+    return note is None or shorten(note.content, PROMPT_NOTE_CHARS) != piece.text
+
+
+def _shown(piece: Piece) -> dict[str, Json]:
+    address = {"url": piece.url} if piece.url else {}
+    return {"kind": piece.kind, "source": piece.source, "text": piece.text, **address}
+
+
+def _cite(turn: Turn[Any], pieces: list[Piece]) -> None:
+    cited = {(entry.get("source"), entry.get("text")) for entry in turn.sources}
+    for piece in pieces:
+        excerpt = shorten(piece.text, EXCERPT_CHARS)
+        if (piece.source, excerpt) not in cited:
+            turn.sources.append(
+                _shown(piece) | {"text": excerpt, "score": round(piece.relevance, 3)}
+            )
