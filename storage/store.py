@@ -57,6 +57,8 @@ _CHILDREN = Statement(f"""
     )
     SELECT key FROM child WHERE starts_with(path, %(stem)s) LIMIT %(limit)s
 """)
+# Until it has statistics on a tenant, the planner would rather sort all their keys for each probe.
+_ALLOW_SORTING = Statement("SELECT set_config('enable_sort', %(allowed)s, true)")
 
 # A key with no row gets an empty one to lock, which `_SAVE` then fills or deletes.
 _LOCK = Statement("""
@@ -137,7 +139,9 @@ def list_children(
     stem = start = _stem(check_prefix(prefix))
     if after:
         start += check_path(after.name, "cursor") + _AFTER_SEPARATOR * (after.kind == "branch")
+    _ALLOW_SORTING.run(allowed="off")
     rows = _CHILDREN.all(stem=stem, after=start, without=list(map(_path, without)), limit=limit)
+    _ALLOW_SORTING.run(allowed="on")
     return [child_towards(row.key, prefix) for row in rows]
 
 

@@ -1,0 +1,230 @@
+"""Run an agent's real code and the real loop in a test, with a scripted model and no services."""
+
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, Generic, TypeAlias
+
+from turnkeep.agents import limits
+from turnkeep.agents.agent import Agent
+from turnkeep.agents.changes import Change
+from turnkeep.agents.errors import AgentError
+from turnkeep.agents.feature import Feature
+from turnkeep.agents.files import Data, File, Files
+from turnkeep.agents.journal import Journal
+from turnkeep.agents.keywords import MemoryNotes
+from turnkeep.agents.memory.builtin import visitor_memory
+from turnkeep.agents.memory.notes import PROMPT_NOTES
+from turnkeep.agents.model import Message, Reply, Step, ToolCall
+from turnkeep.agents.notes import Note, NoteFilter
+from turnkeep.agents.runtime import Runtime, VisitorIdentity
+from turnkeep.agents.state import S, load_state
+from turnkeep.agents.store import Store, StoreBuffer
+from turnkeep.agents.store.in_memory import MemoryEntries, MemoryFiles
+from turnkeep.agents.turn import FollowUp, Turn
+from turnkeep.agents.values import Json, check_key, clean_text, dump_json
+
+__all__ = ["Outcome", "Sandbox", "call"]
+
+Answer: TypeAlias = str | Reply | Exception | Callable[[Step], str | Reply]
+VISITOR = "visitor"
+
+
+def call(tool: str, /, **arguments: Json) -> Reply:
+    """A scripted reply in which the model calls one tool."""
+    return Reply(tool_calls=(ToolCall(f"call_{uuid.uuid4().hex}", tool, dump_json(arguments)),))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A turn that committed."""
+
+    reply: str
+    output: Json
+    changes: list[Change]
+    steps: list[Step]
+    """What the model was shown each time it was asked."""
+    tool_results: list[str]
+    jobs: list[FollowUp]
+    """What the turn queued. The sandbox does not run these."""
+
+
+@dataclass
+class _Visitor:
+    identity: VisitorIdentity
+    state: dict[str, Json] = field(default_factory=dict)
+    notes: dict[str, Note] = field(default_factory=dict)
+    history: list[Message] = field(default_factory=list)
+    conversation: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+
+class Sandbox(Generic[S]):
+    """One agent in a tenant of its own. Turns commit or roll back as they do in production."""
+
+    def __init__(
+        self,
+        agent: Agent[S],
+        *,
+        env: Mapping[str, str] | None = None,
+        store: Mapping[str, object] | None = None,
+    ) -> None:
+        self.agent = agent
+        self.env = dict(env or {})
+        self.steps: list[Step] = []
+        """Every request to the model so far, those of failed turns too."""
+        self._script: deque[Answer] = deque()
+        self._visitors: dict[str, _Visitor] = {}
+        self._open_turns = 0
+        self._files = MemoryFiles()
+        self._entries = MemoryEntries(self._files)
+        with self.turn(visitor=None) as turn:
+            for key, value in (store or {}).items():
+                turn.store.set(key, value)
+
+    def script(self, *answers: Answer) -> None:
+        """One answer per model step: text, `call(...)`, an error, or a function of the step."""
+        self._script.extend(answers)
+
+    def send(
+        self,
+        message: str,
+        *,
+        visitor: str | None = VISITOR,
+        widget: bool = False,
+        output_schema: dict[str, Json] | None = None,
+    ) -> Outcome:
+        """Run one turn. If it raises, nothing of it is kept and the error is passed on."""
+        limits.MESSAGE.check("message", len(message))
+        who, first_step = self._visitor(visitor), len(self.steps)
+        with self._running():
+            turn = self._begin(clean_text(message), who, widget, output_schema)
+            result = turn.run()
+            changes = self._commit(turn, who)
+        if who:
+            who.history += [Message("user", turn.message), Message("assistant", result.reply)]
+        steps = self.steps[first_step:]
+        jobs = turn.writes.follow_ups
+        return Outcome(result.reply, result.output, changes, steps, _tool_results(steps), jobs)
+
+    @contextmanager
+    def turn(self, *, visitor: str | None = VISITOR) -> Iterator[Turn[S]]:
+        """A turn whose code is the `with` block: to set the scene, or to call a tool directly."""
+        who = self._visitor(visitor)
+        with self._running():
+            turn = self._begin("", who, False, None)
+            yield turn
+            self._commit(turn, who)
+
+    def new_conversation(self, visitor: str = VISITOR) -> None:
+        """Leave the visitor's history behind. Their state and notes stay."""
+        who = self._named(visitor)
+        who.history, who.conversation = [], str(uuid.uuid4())
+
+    # What has been committed
+
+    def state(self, visitor: str = VISITOR) -> S:
+        return load_state(self.agent.state, self._named(visitor).state)
+
+    def notes(self, visitor: str = VISITOR) -> dict[str, Note]:
+        return dict(self._named(visitor).notes)
+
+    @property
+    def store(self) -> dict[str, Any]:
+        """A copy of every entry, by its key from the root."""
+        root = Store(StoreBuffer(self._entries, Journal()))
+        found = {key: root.get(key) for key in sorted(self._entries.texts)}
+        return {key: answer.value for key, answer in found.items() if answer}
+
+    @property
+    def files(self) -> list[File]:
+        """The library."""
+        return self._files.library()
+
+    def upload(self, name: str, data: Data) -> File:
+        file = Files(self._files, Journal()).create(name, data)
+        self._files.promote([file.id])
+        return file
+
+    def read(self, file: File | str) -> bytes:
+        return Files(self._files, Journal()).read(file)
+
+    def delete_file(self, file: File) -> None:
+        self._files.delete(file.id)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        self._open_turns += 1
+        try:
+            yield
+        finally:
+            self._open_turns -= 1
+            if not self._open_turns:
+                self._files.discard_drafts()
+
+    def _visitor(self, name: str | None) -> _Visitor | None:
+        return None if name is None else self._named(name)
+
+    def _named(self, name: str) -> _Visitor:
+        identity = VisitorIdentity(len(self._visitors) + 1, "user", check_key(name, "visitor"))
+        return self._visitors.setdefault(name, _Visitor(identity))
+
+    def _begin(
+        self, message: str, who: _Visitor | None, widget: bool, schema: dict[str, Json] | None
+    ) -> Turn[S]:
+        notes = MemoryNotes(who.notes) if who else None
+        runtime = Runtime(
+            id=str(uuid.uuid4()),
+            message=message,
+            ask_model=self._ask_model,
+            store=self._entries,
+            files=self._files,
+            notes=notes,
+            visitor=who.identity if who else None,
+            conversation=who.conversation if who else str(uuid.uuid4()),
+            from_widget=widget,
+            output_schema=schema,
+            history=tuple(who.history) if who else (),
+            state=who.state if who else {},
+            env=MappingProxyType(self.env),
+            features=self._memory(notes, widget) if notes else (),
+        )
+        return Turn(self.agent, runtime)
+
+    def _memory(self, notes: MemoryNotes, widget: bool) -> list[Feature]:
+        def top(*, sticky_only: bool) -> list[Note]:
+            only = NoteFilter(sticky_only=sticky_only, include_internal=not widget)
+            return notes.top(only, PROMPT_NOTES)
+
+        memory = self.agent.memory
+        return visitor_memory(memory, sticky=top(sticky_only=True), leading=top(sticky_only=False))
+
+    def _ask_model(self, step: Step, on_text: Callable[[str], None], /) -> Reply:
+        self.steps.append(step)
+        if not self._script:
+            raise AgentError("The model was asked, but its script has run out. Use script(...).")
+        answer = self._script.popleft()
+        if isinstance(answer, Exception):
+            raise answer
+        answer = answer(step) if callable(answer) else answer
+        reply = Reply(answer) if isinstance(answer, str) else answer
+        on_text(reply.text)
+        return reply
+
+    def _commit(self, turn: Turn[S], who: _Visitor | None) -> list[Change]:
+        state = turn.writes.state.changed()
+        changes = turn.writes.changes(self._entries.commit(turn.writes.store))
+        if who:
+            who.state = who.state | state
+            for key, note in turn.notes.pending.items():
+                who.notes.pop(key, None)
+                if note:
+                    who.notes[key] = note
+        return changes
+
+
+def _tool_results(steps: list[Step]) -> list[str]:
+    messages = (message for step in steps for message in step.messages)
+    return list({m.tool_call_id: m.content for m in messages if m.role == "tool"}.values())
