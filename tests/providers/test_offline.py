@@ -1,58 +1,45 @@
-"""The offline assistant's rules, against a dictionary that plays the memory tools."""
+"""The offline assistant, through the real loop and the real memory tools."""
 
 import json
-from dataclasses import replace
 
 import jsonschema
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turnkeep.agents.model import Message, Step, ToolSpec
+from turnkeep.agents.agent import Agent
 from turnkeep.providers import OfflineModel
+from turnkeep.testing import Sandbox
 
-NOTE_TOOLS = ("remember_note", "recall_memory", "list_notes", "forget_note")
-FACT_TOOLS = ("remember", "recall", "forget")
+NOTES = {"notes": True}
+FACTS = {"notes": False, "facts": True}
 
 
 class Chat:
-    def __init__(self, tools=NOTE_TOOLS, **notes):
-        self.notes = notes
-        self.step = Step((), tools=tuple(ToolSpec(name, "", {}) for name in tools))
-        self.failure = None
+    def __init__(self, memory=NOTES, **notes):
+        self.agent = Agent("offline", memory=memory)
+        self.sandbox = Sandbox(self.agent)
+        self.sandbox.script(*[self.answer] * 50)
+        with self.sandbox.turn() as turn:
+            for key, content in notes.items():
+                turn.notes.save(key, content)
 
-    def __call__(self, text):
-        messages = [Message("user", text)]
-        for _ in range(25):
-            streamed = []
-            step = replace(self.step, messages=tuple(messages))
-            reply = OfflineModel().complete(step, streamed.append, 1)
-            assert "".join(streamed) == reply.text
-            if not reply.tool_calls:
-                return reply.text
-            messages.append(Message("assistant", reply.text, reply.tool_calls))
-            messages += map(self.result, reply.tool_calls)
-        raise AssertionError("The assistant never finished.")
+    def __call__(self, text, **options):
+        self.sandbox.new_conversation()
+        return self.sandbox.send(text, **options).reply
 
-    def result(self, call):
-        assert call.name in [tool.name for tool in self.step.tools]
-        text = self.failure or json.dumps(self.run(call.name, **json.loads(call.arguments)))
-        return Message("tool", text, tool_call_id=call.id, is_error=bool(self.failure))
+    @property
+    def notes(self):
+        return {key: note.content for key, note in self.sandbox.notes().items()}
 
-    def run(self, tool, key=None, content=None, value=None, **_):
-        if tool.startswith("remember"):
-            assert key.strip()
-            self.notes[key] = content or value
-            return {"saved": key}
-        if tool.startswith("forget"):
-            del self.notes[key]
-            return {"forgotten": [key]}
-        if tool == "recall":
-            return self.notes
-        return {"notes": [{"key": k, "content": text} for k, text in self.notes.items()][:10]}
+    def answer(self, step):
+        streamed = []
+        reply = OfflineModel().complete(step, streamed.append, 1)
+        assert "".join(streamed) == reply.text
+        return reply
 
 
-@pytest.mark.parametrize("tools", [NOTE_TOOLS, FACT_TOOLS])
+@pytest.mark.parametrize("memory", [NOTES, FACTS], ids=["notes", "facts"])
 @pytest.mark.parametrize(
     ("statement", "question", "answer"),
     [
@@ -77,8 +64,8 @@ class Chat:
         ("Remember that my city is 東京", "Remember my city?", "東京"),
     ],
 )
-def test_keeps_and_recalls(tools, statement, question, answer):
-    chat = Chat(tools, car="My car is red")
+def test_keeps_and_recalls(memory, statement, question, answer):
+    chat = Chat(memory, car="My car is red")
     assert answer not in chat(question)
     assert chat(statement).startswith("Got it")
     assert answer in chat(question)
@@ -106,16 +93,23 @@ def test_one_thing_is_not_taken_for_another():
     assert "nothing saved" in chat("Forget my favourite food")
 
 
-@pytest.mark.parametrize("tools", [NOTE_TOOLS, FACT_TOOLS])
-def test_forgets_one_thing(tools):
-    chat = Chat(tools, dog="my dog is called Rex", name="My name is Ada")
+@pytest.mark.parametrize("memory", [NOTES, FACTS], ids=["notes", "facts"])
+def test_forgets_one_thing(memory):
+    chat = Chat(memory, dog="my dog is called Rex", name="My name is Ada")
     assert "What should I forget?" in chat("forget it")
     assert "forgotten: dog" in chat("Please forget my dog.")
     assert list(chat.notes) == ["name"]
 
 
+def test_forgets_all_the_facts_that_it_can_see():
+    chat = Chat(FACTS, dog="Rex", cat="Miso")
+    assert "in case there are more" in chat("Forget all about me")
+    assert chat.notes == {}
+    assert chat("forget everything") == "I had nothing saved."
+
+
 def test_forgets_everything_though_listings_are_short():
-    chat = Chat(**{f"note{number}": "text" for number in range(25)})
+    chat = Chat(**{f"note{number}": "text" for number in range(210)})
     assert "forgotten all" in chat("forget everything")
     assert chat.notes == {}
     assert "nothing saved" in chat("What do you know about me?")
@@ -125,8 +119,7 @@ def test_greets_by_a_sticky_name():
     chat = Chat()
     assert "not a language model" in chat("Hello")
     assert "not a language model" in chat("What can you do for me?")
-    notes = [{"key": "name", "content": "My name is Ada"}]
-    chat.step = chat.step.with_data("sticky_notes", notes, heading="Notes")
+    chat("My name is Ada")
     assert chat("hi!").startswith("Hello, Ada!")
 
 
@@ -138,15 +131,21 @@ def test_quotes_the_best_knowledge_passage(question):
         {"kind": "knowledge", "source": "hours.md", "text": "Hours\nWe open at nine."},
         {"kind": "knowledge", "source": "other.md", "text": "Less relevant."},
     ]
-    chat.step = chat.step.with_data("retrieved", retrieved, heading="Found")
+
+    @chat.agent.middleware
+    def retrieve(turn, step, proceed):
+        return proceed(step.with_data("retrieved", retrieved, heading="Found"))
+
     assert chat(question) == "From hours.md:\n\n> Hours\n> We open at nine."
 
 
 def test_never_claims_to_have_kept_what_it_has_not():
-    assert "switched off" in Chat(tools=())("Remember that my dog is called Rex")
+    assert "switched off" in Chat({"notes": False})("Remember that my dog is called Rex")
     chat = Chat()
-    chat.failure = "content: too long."
-    assert chat("My name is Ada") == "That did not work: content: too long."
+    reply = chat("Remember that " + "words " * 2000)
+    assert reply.startswith("That did not work")
+    assert "TURNKEEP_MAX_NOTE_CHARS" in reply
+    assert not chat.notes
 
 
 words = "remember forget that my I is all everything what like live in ? . , \n İ ſ dog hi"
@@ -185,7 +184,5 @@ def test_any_message_gets_an_answer(parts):
     ],
 )
 def test_output_fits_the_schema(schema):
-    chat = Chat()
-    chat.step = replace(chat.step, output_schema=schema)
-    output = json.loads(chat("Summarise."))
+    output = json.loads(Chat()("Summarise.", output_schema=schema))
     jsonschema.validate(output, schema, format_checker=jsonschema.FormatChecker())

@@ -80,6 +80,13 @@ def topics(text: str) -> set[str]:
     return found - {"name"} or found  # "My dog's name" is about the dog.
 
 
+def search_query(text: str) -> str:
+    """The text, and the other words that a note on it might use."""
+    wanted = topics(text := text[:400])
+    synonyms = (word for word, topic in _SYNONYMS.items() if topic in wanted)
+    return " ".join([text, *sorted(wanted), *synonyms])
+
+
 def _content_words(text: str) -> list[str]:
     words = re.findall(r"[^\W_]+", text.casefold())
     return [_SPELLINGS.get(word, word) for word in words if word not in _STOP_WORDS]

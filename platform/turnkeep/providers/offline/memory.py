@@ -45,13 +45,13 @@ def forget(scene: Scene) -> Reply | None:
 
 def _forget_everything(scene: Scene, tool: str) -> Reply:
     """A listing may be cut short, so list and forget until one comes back with nothing new."""
-    if not scene.offers("list_notes") and not scene.step.data("facts"):
-        return say("I cannot list what is saved here. Name the thing to forget.")
     if scene.offers("list_notes") and (not scene.results or scene.results[-1].name == tool):
         return call("list_notes", {})
     gone = {result.arguments["key"] for result in scene.results_of(tool)}
     if left := [note for note in _known(scene) if note.key not in gone]:
         return call(tool, *({"key": note.key} for note in left))
+    if gone and not scene.offers("list_notes"):
+        return say("I have forgotten the facts I could see. Ask again in case there are more.")
     return say("Done. I have forgotten all my notes about you." if gone else "I had nothing saved.")
 
 
@@ -129,7 +129,7 @@ def _look_up(scene: Scene, text: str) -> Reply | None:
     tool = next(filter(scene.offers, ("recall_memory", "recall")), None)
     if tool is None or scene.results_of(tool):
         return None
-    return call(tool, {"query": f"{text[:400]} {' '.join(sorted(english.topics(text[:400])))}"})
+    return call(tool, {"query": english.search_query(text)})
 
 
 def _known(scene: Scene) -> list[Note]:
