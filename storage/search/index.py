@@ -83,7 +83,7 @@ class Index(Generic[D]):
             search = _Search(corpus, rows, parsed, unsaved, filtered=bool(only))
             hits = search.by_keywords(wanted)
             if scoring and meaning:
-                hits, complete = search.with_vectors(hits, meaning, wanted)
+                hits, complete = search.with_vectors(hits, meaning, wanted, limit)
                 if not complete:
                     scoring.catch_up(self.owner)
         if scoring and scoring.reranks and len(hits) > 1:
@@ -123,17 +123,21 @@ class _Search(Generic[D]):
         return fusion.best_first(hits)[:count]
 
     def with_vectors(
-        self, hits: list[Hit[D]], meaning: Meaning, count: int
+        self, hits: list[Hit[D]], meaning: Meaning, count: int, limit: int
     ) -> tuple[list[Hit[D]], bool]:
         """The hits fused with the nearest vectors, and whether every document has its vector."""
         space = vectors.current_space(self.corpus.id, meaning.embedder, meaning.fingerprint)
         if space is None:
             return hits, not self.corpus.documents
         known = {hit.document.position for hit in hits}
-        among = self.rows if self.filtered else None
-        stored = known - self.unsaved.keys()
-        similarities = vectors.nearest(space, meaning, count, among=among, also=stored)
+        similarities = vectors.nearest(space, meaning, count)
         others = self._fetch(similarities.keys() - known)
+        passed = len(others) + len(known & similarities.keys())
+        if self.filtered and passed < min(limit, len(similarities)):
+            # The filter took too many of the nearest, so look only among what it lets through.
+            similarities = vectors.nearest(space, meaning, count, among=self.rows)
+            others = self._fetch(similarities.keys() - known)
+        similarities |= vectors.similarities(space, meaning, known - self.unsaved.keys())
         scores = self.ranking.scores_of([document.position for document in others])
         hits = [*hits, *(self._hit(document, scores[document.position]) for document in others)]
         fused = fusion.fuse(hits, similarities, meaning, topical=bool(self.ranking.query.topics))

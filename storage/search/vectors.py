@@ -5,7 +5,7 @@ rows of the small ones.
 """
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import F, FilteredRelation, Q, QuerySet
 from django.db.models.functions import Coalesce
@@ -20,7 +20,6 @@ _INSERT = Statement("""
     INSERT INTO storage_vector (tenant_id, space_id, position, embedding)
     SELECT %(tenant)s, %(space)s, position, embedding::vector
     FROM unnest(%(positions)s::int[], %(embeddings)s::text[]) AS added (position, embedding)
-    ON CONFLICT DO NOTHING
 """)
 
 
@@ -31,21 +30,25 @@ def current_space(corpus_id: int, embedder: str, fingerprint: Embedding) -> Vect
 
 
 def nearest(
-    space: VectorSpace,
-    meaning: Meaning,
-    count: int,
-    *,
-    among: QuerySet[Any] | None,
-    also: Collection[int],
+    space: VectorSpace, meaning: Meaning, count: int, among: QuerySet[Any] | None = None
 ) -> dict[int, float]:
-    """Similarity by position, of the `count` nearest documents and of those in `also`."""
-    distance = CosineDistance("embedding", list(meaning.vector))
-    vectors = Vector.objects.filter(space=space).annotate(distance=distance)
-    allowed = vectors if among is None else vectors.filter(position__in=among.values("position"))
-    found = [
-        *allowed.order_by("distance").values_list("position", "distance")[:count],
-        *vectors.filter(position__in=also).values_list("position", "distance"),
-    ]
+    """Similarity by position, of the `count` nearest documents."""
+    vectors = Vector.objects.filter(space=space)
+    if among is not None:
+        vectors = vectors.filter(position__in=among.values("position"))
+    return _measure(vectors, meaning, count)
+
+
+def similarities(
+    space: VectorSpace, meaning: Meaning, positions: Collection[int]
+) -> dict[int, float]:
+    vectors = Vector.objects.filter(space=space, position__in=positions)
+    return _measure(vectors, meaning, len(positions))
+
+
+def _measure(vectors: QuerySet[Vector], meaning: Meaning, count: int) -> dict[int, float]:
+    measured = vectors.annotate(distance=CosineDistance("embedding", list(meaning.vector)))
+    found = measured.values_list("position", "distance").order_by("distance")[:count]
     # A vector of zeros has no direction, and its distance is not a number.
     return {position: 1 - distance for position, distance in found if distance <= 2}
 
@@ -57,48 +60,63 @@ def behind(embedder: str) -> QuerySet[Corpus]:
     return corpora.filter(next_position__gt=Coalesce(F("space__next_position"), 0))
 
 
-def open_space(owner: Owner, embedder: str, fingerprint: Embedding) -> VectorSpace | None:
-    """The space to fill, emptied first if the model has changed. None without a corpus."""
-    corpus = _lock_corpus(**{owner.column: owner.id})
+def drop_spaces(embedder: str, *, keep: Q | None) -> None:
+    """Delete this embedder's vectors, but for the corpora that satisfy `keep`."""
+    spaces = VectorSpace.objects.filter(embedder=embedder)
+    (spaces.exclude(corpus__in=Corpus.objects.filter(keep)) if keep else spaces).delete()
+
+
+class Batch(NamedTuple):
+    """The next documents to embed, from position `start` up to `end`."""
+
+    corpus: Corpus
+    start: int
+    end: int
+    texts: dict[int, str]
+
+
+def next_batch(owner: Owner, embedder: str, size: int) -> Batch | None:
+    """None if the corpus is empty. Without texts if the embedder has seen them all."""
+    corpus = Corpus.objects.filter(documents__gt=0, **{owner.column: owner.id}).first()
     if corpus is None:
         return None
-    if space := current_space(corpus.id, embedder, fingerprint):
-        space.corpus = corpus
-        return space
-    VectorSpace.objects.filter(corpus=corpus, embedder=embedder).delete()
-    return VectorSpace.objects.create(corpus=corpus, embedder=embedder, fingerprint=fingerprint)
+    space = corpus.spaces.filter(embedder=embedder).first()
+    start = space.next_position if space else 0
+    waiting = _documents(corpus).filter(position__gte=start, position__lt=corpus.next_position)
+    texts = {row.position: row.embeddable for row in waiting.order_by("position")[:size]}
+    end = max(texts) + 1 if len(texts) == size else max(corpus.next_position, start)
+    return Batch(corpus, start, end, texts)
 
 
-def next_batch(space: VectorSpace, size: int) -> tuple[dict[int, str], int]:
-    """Texts to embed by position, and the position that the space has reached after them."""
-    waiting = _documents(space).filter(position__gte=space.next_position).order_by("position")
-    texts = {document.position: document.embeddable for document in waiting[:size]}
-    return texts, max(texts) + 1 if len(texts) == size else space.corpus.next_position
+def save_batch(
+    batch: Batch, embedder: str, fingerprint: Embedding, embeddings: Sequence[Embedding]
+) -> bool:
+    """Returns whether the corpus is now fully embedded. If the model has changed, starts over."""
+    # Whoever removes a document takes this lock before removing its vector.
+    corpus = Corpus.objects.filter(id=batch.corpus.id).select_for_update(no_key=True).first()
+    if corpus is None:
+        return True
+    space = current_space(corpus.id, embedder, fingerprint)
+    if space is None:
+        corpus.spaces.filter(embedder=embedder).delete()
+        space = corpus.spaces.create(embedder=embedder, fingerprint=list(fingerprint))
+    if space.next_position == batch.start:
+        embedded = dict(zip(batch.texts, embeddings, strict=True))
+        alive = _documents(corpus).filter(position__in=embedded)
+        positions = list(alive.values_list("position", flat=True))
+        literals = [_literal(embedded[position]) for position in positions]
+        _INSERT.run(space=space.id, positions=positions, embeddings=literals)
+        space.next_position = batch.end
+        space.save(update_fields=["next_position"])
+    return space.next_position >= corpus.next_position
 
 
-def save_batch(space: VectorSpace, vectors: dict[int, Embedding], reached: int) -> None:
-    """Skips the documents that were deleted or rewritten while they were being embedded."""
-    # Whoever removes a document takes this lock before removing its vectors.
-    _lock_corpus(id=space.corpus_id)
-    spaces = VectorSpace.objects.filter(id=space.id, next_position=space.next_position)
-    if not spaces.update(next_position=reached):
-        return
-    alive = list(_documents(space).filter(position__in=vectors).values_list("position", flat=True))
-    _INSERT.run(
-        space=space.id, positions=alive, embeddings=[_literal(vectors[each]) for each in alive]
-    )
-
-
-def _lock_corpus(**where: object) -> Corpus | None:
-    return Corpus.objects.filter(**where).select_for_update(no_key=True).first()
-
-
-def _documents(space: VectorSpace) -> QuerySet[Any]:
-    of_visitor = space.corpus.visitor_id is not None
+def _documents(corpus: Corpus) -> QuerySet[Any]:
+    of_visitor = corpus.visitor_id is not None
     (model,) = (
         model for model in Document.__subclasses__() if hasattr(model, "visitor") == of_visitor
     )
-    return model.objects.filter(corpus_id=space.corpus_id).defer("terms")
+    return model.objects.filter(corpus_id=corpus.id).defer("terms")
 
 
 def _literal(vector: Sequence[float]) -> str:

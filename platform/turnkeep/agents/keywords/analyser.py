@@ -10,7 +10,7 @@ from itertools import chain
 
 import Stemmer
 
-from turnkeep.agents.keywords.stopwords import ENGLISH
+from turnkeep.agents.keywords.vocabulary import ENGLISH, IRREGULAR
 
 PREFIX_LETTERS = 4
 MAX_WORD_LETTERS = 32
@@ -28,8 +28,8 @@ _WORD = re.compile(
     rf"[{_UNSPACED}]+|{_LETTER}+(?:(?:(?![{_UNSPACED}])[{_MARKS}]|'(?={_LETTER})){_LETTER}*)*"
 )
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*")
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
-_IS_ALPHABETIC = re.compile(f"[{_THAI_TO_KHMER}]").match
+is_unspaced = re.compile(f"[{_UNSPACED}]").match
+_is_alphabetic = re.compile(f"[{_THAI_TO_KHMER}]").match
 _HAN_CHARACTER = re.compile(f"[{_HAN}]")
 
 # Soft hyphens, joiners, the Arabic stretch, and the optional vowels of Hebrew and Arabic.
@@ -49,6 +49,12 @@ _STEMMER_OF_SCRIPT = {
     "TAMIL": "tamil",
 }
 _STOP_WORDS = frozenset(ENGLISH.split())
+_REGULAR = {
+    form: word
+    for word, _, forms in (entry.partition(":") for entry in IRREGULAR.split())
+    for form in forms.split(",")
+}
+_ARABIC_ARTICLE = re.compile("^و?(?:[بفك]?ال|لل)(?=..)")
 _stemmers = threading.local()  # A stemmer keeps state while it works.
 
 
@@ -66,7 +72,7 @@ def words(text: str) -> list[str]:
 
 
 def terms_of(word: str) -> tuple[str, ...]:
-    if not word.isascii() and _IS_UNSPACED(word):
+    if not word.isascii() and is_unspaced(word):
         return tuple(_grams(word))
     return _spaced_terms(word[:MAX_WORD_LETTERS])
 
@@ -82,7 +88,7 @@ def fold(word: str) -> str:
 
 def _grams(run: str) -> Iterator[str]:
     """Overlapping pieces about the size of a word, and smaller ones as hints."""
-    size = 3 if _IS_ALPHABETIC(run) else 2
+    size = 3 if _is_alphabetic(run) else 2
     yield from _pieces(run, min(size, len(run)))
     hints = _pieces(run, 2) if size == 3 else _HAN_CHARACTER.findall(run)
     yield from (LOOSE + hint for hint in hints)
@@ -99,18 +105,26 @@ def _spaced_terms(word: str) -> tuple[str, ...]:
     if "'" in word:  # Possessives, elisions and Turkish suffixes: the longer parts are the words.
         parts = [part for part in word.split("'") if len(part) > 1]
         return tuple(chain.from_iterable(map(_spaced_terms, parts)))
+    word = _REGULAR.get(word, word)
     plain = fold(word)
-    if not plain.isalpha() and any(map(str.isdigit, plain)):
+    if any(map(str.isdigit, plain)):
         return (plain,)
+    if not plain:
+        return ()
     script = unicodedata.name(word[0], "").partition(" ")[0]
     stem = fold(_stem(plain if script == "LATIN" else word, script)) or plain
-    if not stem:
-        return ()
-    # The prefix stands in for the stemmers of the other languages that share a script.
-    prefix = (stem if script == "ARABIC" else plain)[:PREFIX_LETTERS]
-    # In short words, as in all of Vietnamese, the accents are much of the meaning.
-    spelling = word if script == "LATIN" and len(plain) <= PREFIX_LETTERS else prefix
-    return stem, LOOSE + spelling
+    return stem, *(LOOSE + hint for hint in _hints(word, plain, script))
+
+
+def _hints(word: str, plain: str, script: str) -> list[str]:
+    """What the forms of a word share, for the languages that its script's stemmer does not know."""
+    if script in ("ARABIC", "HEBREW"):  # These inflect at both ends.
+        bare = _ARABIC_ARTICLE.sub("", plain)
+        return _pieces(bare, min(3, len(bare)))
+    if script == "LATIN" and len(plain) <= PREFIX_LETTERS and word != plain:
+        # In short words, as in all of Vietnamese, the accents are much of the meaning.
+        return [plain, word]
+    return [plain[:PREFIX_LETTERS]]
 
 
 def _stem(word: str, script: str) -> str:

@@ -8,12 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from turnkeep.agents.keywords.analyser import LOOSE, analyse
+from turnkeep.agents.keywords.analyser import analyse
 from turnkeep.agents.keywords.query import Query
 
 K1 = 0.9
 B = 0.4
-LOOSE_WEIGHT = 1.0
 SCAN_BUDGET = 10_000
 """Postings read in full for one search. Commoner terms only add to what rarer ones found."""
 RESCORED = 300
@@ -136,8 +135,7 @@ class Ranking:
     ) -> None:
         holders = len(self.postings[term])
         rarity = math.log(1 + (max(self.documents - holders, 0) + 0.5) / (holders + 0.5))
-        if term.startswith(LOOSE):
-            rarity *= LOOSE_WEIGHT
+        rarity *= self.query.terms[term]
         for posting in postings:
             scores[posting >> 32] += rarity * weights[posting & 0xFFFFFFFF]
 

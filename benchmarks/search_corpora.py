@@ -1,0 +1,68 @@
+"""Fills and searches corpora through the functions that the API and turns use."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+
+from django.db.models import Q
+
+from storage.models.knowledge import Page, Passage
+from storage.notes import StoredNotes, write_notes
+from storage.search import Index, Owner
+from tenants.models import Tenant
+from tenants.scope import all_tenants, tenant_scope
+from tenants.visitors import VisitorName, ensure_visitor
+from turnkeep.agents.config import SemanticMemory
+from turnkeep.agents.notes import Note, NoteFilter
+from workers.embedders import backlog
+from workers.embeddings import scoring_for
+from workers.models.agents import Agent
+
+Search = Callable[[str, int], list[str]]
+
+
+def notes(contents: Mapping[str, str], **semantic: object) -> Search:
+    """A new tenant's visitor with these notes. Searching gives keys."""
+    tenant, _, settings = _tenant(semantic)
+    with tenant_scope(tenant):
+        visitor = ensure_visitor(VisitorName("visitor"))
+        write_notes(visitor, {key: Note(key, content) for key, content in contents.items()})
+    _embed(tenant)
+
+    def search(query: str, limit: int) -> list[str]:
+        source = StoredNotes(tenant, visitor, scoring_for(tenant, settings))
+        return [hit.note.key for hit in source.search(query, NoteFilter(), limit, {})]
+
+    return search
+
+
+def knowledge(texts: Sequence[str], **semantic: object) -> Search:
+    """A new tenant's agent with these passages. Searching gives texts."""
+    tenant, agent, settings = _tenant(semantic)
+    index = Index(Passage, tenant, Owner(agent_id=agent.id))
+    for start in range(0, len(texts), 1_000):
+        batch = texts[start : start + 1_000]
+        with tenant_scope(tenant):
+            page = Page.objects.create(agent=agent, state="live", passage_count=len(batch))
+            index.add([Passage(page=page, text=text) for text in batch])
+    _embed(tenant)
+
+    def search(query: str, limit: int) -> list[str]:
+        scoring = scoring_for(tenant, settings)
+        live = Q(page__state="live")
+        hits = index.search(query, limit, only=live, scoring=scoring, related=["page"])
+        return [hit.document.text for hit in hits]
+
+    return search
+
+
+def _tenant(semantic: dict[str, object]) -> tuple[int, Agent, SemanticMemory]:
+    with all_tenants(reason="a benchmark's tenant"):
+        tenant = Tenant.objects.create(slug=f"benchmark-{secrets.token_hex(6)}").id
+    with tenant_scope(tenant):
+        agent = Agent.objects.create(slug="agent", memory={"semantic": semantic})
+    return tenant, agent, SemanticMemory.model_validate(semantic)
+
+
+def _embed(tenant: int) -> None:
+    while backlog.embed_tenant(tenant):
+        pass
