@@ -1,0 +1,135 @@
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from ninja import Query, Router, Status
+from pydantic import BaseModel, Field
+
+from storage.models.knowledge import Passage, Source
+from storage.search import Hit
+from tenants.scope import tenant_scope
+from turnkeep.api.base import ApiRequest, Page, Paging, paginate, scoped
+from workers import knowledge
+from workers.agents import get_agent
+from workers.knowledge import SourceSpec
+
+router = Router(tags=["knowledge"])
+
+
+class Progress(BaseModel):
+    stage: Literal["queued", "paused", "reading", "indexing", "done"]
+    done: int = Field(description="Passages of a text or file; pages of a url")
+    total: int
+
+
+class SkippedPage(BaseModel):
+    url: str
+    reason: str
+
+
+class SourceOut(BaseModel):
+    id: UUID
+    kind: Literal["text", "file", "url"]
+    name: str
+    file: UUID | None
+    url: str | None
+    crawl: bool
+    max_pages: int | None
+    refresh_hours: float | None
+    applied: bool = Field(description="It comes from the agent's file, by `turnkeep apply`")
+    status: Literal["pending", "ready", "failed"]
+    error: str | None
+    progress: Progress
+    pages: int
+    passages: int
+    skipped: list[SkippedPage]
+    indexed_at: datetime | None
+    refresh_at: datetime | None
+
+
+class SourceWithText(SourceOut):
+    text: str | None
+
+
+class PassageQuery(BaseModel):
+    q: str
+    limit: int = Field(default=10, ge=1, le=200)
+
+
+class PassageOut(BaseModel):
+    text: str
+    source: str
+    url: str | None
+    score: float = Field(description="Orders the results of one search")
+    relevance: float = Field(description="From 0 to 1, comparable between searches")
+
+
+def _present(source: Source) -> dict[str, Any]:
+    same = ("id", "kind", "name", "crawl", "max_pages", "refresh_hours", "applied", "status")
+    scheduled = source.stage == Source.Stage.DONE
+    return {name: getattr(source, name) for name in same} | {
+        "file": source.file_id,
+        "url": source.url or None,
+        "error": source.error or None,
+        "progress": {"stage": source.stage, "done": source.done, "total": source.total},
+        "pages": source.page_count,
+        "passages": source.passage_count,
+        "skipped": source.skipped,
+        "indexed_at": source.indexed_at,
+        "refresh_at": source.due_at if scheduled else None,
+    }
+
+
+def _present_hit(hit: Hit[Passage]) -> PassageOut:
+    page = hit.document.page
+    return PassageOut(
+        text=hit.document.text,
+        source=page.name,
+        url=page.url or None,
+        score=hit.score,
+        relevance=hit.relevance,
+    )
+
+
+@router.post("/agents/{slug}/knowledge", response={201: SourceOut})
+@scoped
+def add_source(request: ApiRequest, slug: str, body: SourceSpec) -> Status[Any]:
+    """Indexing goes on in the background. The same content given again is the same source."""
+    return Status(201, _present(knowledge.add_source(get_agent(slug), body)))
+
+
+@router.get("/agents/{slug}/knowledge", response=Page[SourceOut])
+@scoped
+def list_sources(request: ApiRequest, slug: str, paging: Query[Paging]) -> Any:
+    return paginate(knowledge.sources_of(get_agent(slug)), paging, order="id", present=_present)
+
+
+@router.get("/agents/{slug}/knowledge/{source_id}", response=SourceWithText)
+@scoped
+def read_source(request: ApiRequest, slug: str, source_id: str) -> Any:
+    source = knowledge.get_source(get_agent(slug), source_id)
+    return _present(source) | {"text": source.text or None}
+
+
+@router.post("/agents/{slug}/knowledge/{source_id}/refresh", response={202: SourceOut})
+@scoped
+def refresh_source(request: ApiRequest, slug: str, source_id: str) -> Status[Any]:
+    """The old passages serve until the new ones are ready, and stay if that fails."""
+    source = knowledge.get_source(get_agent(slug), source_id)
+    return Status(202, _present(knowledge.refresh_source(source)))
+
+
+@router.delete("/agents/{slug}/knowledge/{source_id}", response={204: None})
+@scoped
+def remove_source(request: ApiRequest, slug: str, source_id: str) -> Status[None]:
+    knowledge.remove_source(knowledge.get_source(get_agent(slug), source_id))
+    return Status(204, None)
+
+
+@router.get("/agents/{slug}/search", response=Page[PassageOut])
+def search_knowledge(request: ApiRequest, slug: str, query: Query[PassageQuery]) -> Any:
+    """Passages, best first. Finds nothing while the agent's semantic memory is off."""
+    with tenant_scope(request.auth.tenant_id):
+        agent = get_agent(slug)
+    hits = knowledge.search_knowledge(agent, query.q, query.limit)
+    return {"items": [_present_hit(hit) for hit in hits], "next": None}

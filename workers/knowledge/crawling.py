@@ -1,0 +1,206 @@
+"""Fetches a url source: one page, or the pages of a site or sitemap that robots.txt allows."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import httpx2
+from protego import Protego
+
+from storage.documents import Document, Unreadable
+from storage.documents.formats import Origin
+from tenants import outbound
+from turnkeep.agents import limits
+from turnkeep.agents.errors import LimitExceeded, TurnkeepError
+from turnkeep.agents.limits import Limit
+
+FETCH_SECONDS = Limit.from_environment("FETCH_SECONDS", 60, "seconds")
+CRAWL_SECONDS = Limit.from_environment("CRAWL_SECONDS", 3_600, "seconds")
+
+_ACCEPT = {"Accept": "text/html, text/*;q=0.9, application/pdf;q=0.9, */*;q=0.5"}
+_NOT_DOCUMENTS = re.compile(
+    r"\.(?:avif|css|dmg|exe|gif|ico|jpe?g|js|mov|mp[34]|png|rss|svg|tgz|web[mp]|woff2?|zip)$", re.I
+)
+_TRACKING = re.compile(r"utm_.*|fbclid|gclid")
+_REQUESTS_PER_PAGE = 4
+"""Redirects, sitemaps, copies and dead links take requests too."""
+_REMEMBERED_LINKS = 100_000
+
+
+class Unfetchable(TurnkeepError):
+    """The server answered, but not with the page."""
+
+
+class ServerTrouble(Unfetchable):
+    """An answer that says nothing about whether the page still exists."""
+
+
+@dataclass(frozen=True)
+class Found:
+    url: str
+    document: Document | None
+    """None for a page that is out of reach for now, and should be kept as it was."""
+
+
+class Crawl:
+    """Iterate to fetch. Trouble with the first address raises; other pages go to `skipped`."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        follow_links: bool,
+        max_pages: int,
+        known: Collection[str],
+        read: Callable[[bytes, Origin], Document],
+        sleep: Callable[[float], None],
+    ) -> None:
+        self.skipped: dict[str, str] = {}
+        self._start = url
+        self._follow_links = follow_links
+        self._max_pages = max_pages
+        self._known = known
+        self._read = read
+        self._sleep = sleep
+        self._deadline = time.monotonic() + CRAWL_SECONDS.maximum
+        self._robots: dict[str, Protego] = {}
+        self._queue: deque[str] = deque()
+        self._seen: set[str] = set()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._queue)
+
+    def __iter__(self) -> Iterator[Found]:
+        first = self._first()
+        if not first.is_sitemap and not (self._follow_links and first.noindex):
+            yield Found(self._start, first)
+        if not (first.is_sitemap or self._follow_links):
+            return
+        self._enqueue(first.links)
+        if not first.is_sitemap:
+            self._enqueue(self._rules(self._start).sitemaps)
+        for _ in range(_REQUESTS_PER_PAGE * self._max_pages + 20):
+            if self._queue and (found := self._visit(self._queue.popleft())):
+                yield found
+
+    def _first(self) -> Document:
+        """The tenant chose this address, so it may redirect anywhere: that becomes the site."""
+        self._require_allowed()
+        response = _get(self._start, follow_redirects=True)
+        self._start = _canonical(str(response.url))
+        self._seen.add(self._start)
+        self._require_allowed()
+        return self._document(response)
+
+    def _require_allowed(self) -> None:
+        if self._follow_links and not self._allowed(self._start):
+            raise Unfetchable("The site's robots.txt does not allow crawling this address.")
+
+    def _visit(self, url: str) -> Found | None:
+        delay = self._rules(self._start).crawl_delay(outbound.USER_AGENT) or 0
+        if time.monotonic() + delay > self._deadline:
+            raise LimitExceeded(f"The crawl took more than {CRAWL_SECONDS}. Lower max_pages.")
+        try:
+            if not self._allowed(url):
+                raise Unfetchable("robots.txt does not allow it.")
+            self._sleep(delay)
+            response = _get(url, follow_redirects=False)
+            if response.next_request:  # Queued like a link, and so held to the same rules.
+                self._enqueue([str(response.next_request.url)], first=True)
+                return None
+            document = self._document(response)
+        except (ServerTrouble, outbound.Unreachable) as error:
+            self.skipped[url] = str(error)
+            self._enqueue(self._known)  # Some of them may be linked from this page alone.
+            return Found(url, None) if url in self._known else None
+        except (Unfetchable, Unreadable, outbound.OutboundError) as error:
+            self.skipped[url] = str(error)
+            return None
+        if document.is_sitemap or self._follow_links:
+            self._enqueue(document.links, first=document.is_sitemap)
+        return None if document.is_sitemap or document.noindex else Found(url, document)
+
+    def _document(self, response: httpx2.Response) -> Document:
+        _require_success(response)
+        content_type = response.headers.get("Content-Type", "")
+        origin = Origin(response.url.path, content_type, str(response.url))
+        return self._read(response.content, origin)
+
+    def _enqueue(self, links: Iterable[str], *, first: bool = False) -> None:
+        """Links into the folder where the crawl began go before the rest of the site."""
+        folder = self._start.partition("?")[0].rpartition("/")[0] + "/"
+        new = []
+        for link in links:
+            with suppress(ValueError, httpx2.InvalidURL):
+                url = _canonical(link)
+                if self._is_new_page(url) and len(self._seen) < _REMEMBERED_LINKS:
+                    self._seen.add(url)
+                    new.append(url)
+        waiting = [*new, *self._queue] if first else [*self._queue, *new]
+        self._queue = deque(sorted(waiting, key=lambda url: not url.startswith(folder)))
+
+    def _is_new_page(self, url: str) -> bool:
+        parts = urlsplit(url)
+        return (
+            url not in self._seen
+            and len(url) <= 2_000
+            and parts.scheme in ("http", "https")
+            and _site(url) == _site(self._start)
+            and not _NOT_DOCUMENTS.search(parts.path)
+        )
+
+    def _allowed(self, url: str) -> bool:
+        return self._rules(url).can_fetch(url, outbound.USER_AGENT)
+
+    def _rules(self, url: str) -> Protego:
+        """By RFC 9309, a missing robots.txt allows everything and a failing one nothing."""
+        address = str(httpx2.URL(url).join("/robots.txt"))
+        if address not in self._robots:
+            response = _get(address, follow_redirects=True)
+            if _is_temporary(response):
+                raise ServerTrouble(f"The site's robots.txt answered {response.status_code}.")
+            text = response.content[:512_000].decode("utf-8-sig", "replace")
+            self._robots[address] = Protego.parse(text if response.is_success else "")
+        return self._robots[address]
+
+
+def _get(url: str, *, follow_redirects: bool) -> httpx2.Response:
+    try:
+        return outbound.fetch(
+            "GET",
+            url,
+            headers=_ACCEPT,
+            max_bytes=limits.SOURCE.maximum,
+            timeout=FETCH_SECONDS.maximum,
+            follow_redirects=follow_redirects,
+        )
+    except outbound.TimedOut as error:
+        raise outbound.TimedOut(f"{error} A page must arrive within {FETCH_SECONDS}.") from None
+
+
+def _require_success(response: httpx2.Response) -> None:
+    if not response.is_success:
+        error = ServerTrouble if _is_temporary(response) else Unfetchable
+        status = f"{response.status_code} {httpx2.codes.get_reason_phrase(response.status_code)}"
+        raise error(f"{response.url.host} answered {status.strip()}.")
+
+
+def _is_temporary(response: httpx2.Response) -> bool:
+    return response.status_code in (408, 429) or response.is_server_error
+
+
+def _canonical(url: str) -> str:
+    parts = urlsplit(str(httpx2.URL(url)))
+    fields = parse_qsl(parts.query, keep_blank_values=True)
+    kept = [field for field in fields if not _TRACKING.fullmatch(field[0])]
+    query = parts.query if kept == fields else urlencode(kept)
+    return parts._replace(path=parts.path or "/", query=query, fragment="").geturl()
+
+
+def _site(url: str) -> str:
+    return urlsplit(url).netloc.removeprefix("www.")

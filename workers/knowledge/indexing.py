@@ -1,0 +1,209 @@
+"""Reads one source and swaps its passages in.
+
+New pages are staged a batch at a time, unseen by searches. One short transaction then makes them
+live and retires the old, so a run that fails or dies leaves the source serving what it had.
+"""
+
+import hashlib
+import logging
+from contextlib import closing, suppress
+from datetime import timedelta
+from itertools import groupby
+from typing import Any
+
+from django.db import OperationalError
+from django.db.models.functions import Now
+
+from storage.documents import Document, Unreadable
+from storage.documents.formats import Origin
+from storage.documents.isolation import Reader
+from storage.files import open_file
+from storage.knowledge import BATCH, StoredKnowledge, retire
+from storage.models.knowledge import Page, Passage, Source
+from tenants.scope import tenant_scope
+from turnkeep.agents import limits
+from turnkeep.agents.errors import TurnkeepError, Unavailable
+from turnkeep.agents.values import clean_text, shorten
+from workers.definitions import effective_memory
+from workers.embeddings import embed_soon
+from workers.knowledge.crawling import Crawl
+from workers.knowledge.queue import Run, Superseded, claim, wake_indexer
+from workers.knowledge.spec import NAME_CHARS
+from workers.models.agents import Agent
+
+logger = logging.getLogger(__name__)
+
+LISTED_SKIPS = 50
+RETRY_URL = timedelta(hours=1)
+RETRY_STORAGE = timedelta(seconds=5)
+
+
+def index_due_sources() -> None:
+    """Work until nothing is due. A reading process never sees two tenants' documents."""
+    for _, runs in groupby(iter(claim, None), key=lambda run: run.source.tenant_id):
+        with Reader() as reader:
+            for run in runs:
+                wake_indexer()  # There may be more, for another slot.
+                with run.kept_alive(), suppress(Superseded):
+                    index_source(run, reader)
+
+
+def index_source(run: Run, reader: Reader) -> None:
+    if _pause_if_off(run):
+        return
+    if run.source.attempts > limits.ATTEMPTS.maximum:
+        _fail(run, f"Its worker died while indexing it, up to {limits.ATTEMPTS}.")
+        return
+    try:
+        _Indexing(run, reader).perform()
+    except (Superseded, OperationalError):
+        raise  # With Postgres away the lease runs out, and the sweep starts over.
+    except Unavailable as error:
+        run.update(**_released(RETRY_STORAGE) | {"stage": Source.Stage.QUEUED}, error=str(error))
+    except TurnkeepError as error:
+        _fail(run, str(error))
+    except Exception as error:
+        logger.exception("Indexing the source %s failed", run.source.id)
+        _fail(run, f"Indexing failed with {type(error).__name__}. The worker's log has more.")
+
+
+class _Indexing:
+    def __init__(self, run: Run, reader: Reader) -> None:
+        self._run = run
+        self._source = run.source
+        self._reader = reader
+        self._index = StoredKnowledge(run.source.tenant_id, run.source.agent_id).index
+        self._old: dict[str, Page] = {}
+        self._new: dict[str, Page] = {}
+        """By digest, so that a page served at two addresses counts once."""
+        self._size = 0
+        self._skipped: dict[str, str] = {}
+
+    def perform(self) -> None:
+        with self._run.scope():
+            retire(self._source.pages.filter(state=Page.State.STAGED))
+            self._old = {page.url: page for page in self._source.pages.all()}
+        if self._source.kind == Source.Kind.URL:
+            self._crawl()
+        else:
+            self._stage(self._read(*self._content()), name=self._source.name, url="")
+        if not self._new:
+            raise Unreadable(self._why_empty())
+        self._swap()
+
+    def _content(self) -> tuple[bytes, Origin]:
+        if self._source.kind == Source.Kind.TEXT:
+            return self._source.text.encode(), Origin()
+        file, stream = open_file(tenant_id=self._source.tenant_id, file_id=self._source.file_id)
+        with closing(stream):
+            limits.SOURCE.check("file", file.size)
+            return stream.read(), Origin(file.name)
+
+    def _read(self, data: bytes, origin: Origin) -> Document:
+        return self._reader.read(data, origin, while_waiting=self._run.check)
+
+    def _crawl(self) -> None:
+        source, limit = self._source, self._source.max_pages or 1
+        crawl = Crawl(
+            source.url,
+            follow_links=source.crawl,
+            max_pages=limit,
+            known=self._old.keys(),
+            read=self._read,
+            sleep=self._run.sleep,
+        )
+        self._skipped = crawl.skipped
+        for found in crawl:
+            if found.document is None:
+                self._new.setdefault(self._old[found.url].digest, self._old[found.url])
+            else:
+                alone = not (source.crawl or crawl.waiting or self._new)
+                given = source.name if alone and source.name != source.url else ""
+                name = given or found.document.title or found.url
+                self._stage(found.document, name=name, url=found.url)
+            done = len(self._new)
+            self._run.update(done=done, total=min(limit, done + crawl.waiting))
+            if done == limit:
+                break
+
+    def _stage(self, document: Document, *, name: str, url: str) -> None:
+        content = "\x00".join(document.passages).encode()
+        digest = hashlib.sha256(content).hexdigest()
+        if not document.passages or digest in self._new:
+            return
+        self._size += len(content)
+        if self._source.kind == Source.Kind.URL:
+            limits.SOURCE.check("The text of its pages", self._size)
+        page = self._old.get(url)
+        if page is None or page.digest != digest:
+            page = self._write(document.passages, digest)
+        page.name, page.url = shorten(clean_text(name), NAME_CHARS), url
+        self._new[digest] = page
+
+    def _write(self, texts: list[str], digest: str) -> Page:
+        source = self._source
+        with self._run.scope(stage=Source.Stage.INDEXING):
+            page = source.pages.create(
+                agent_id=source.agent_id, digest=digest, passage_count=len(texts)
+            )
+        for start in range(0, len(texts), BATCH):
+            batch = [Passage(page=page, text=text) for text in texts[start : start + BATCH]]
+            progress = {} if source.url else {"done": start + len(batch), "total": len(texts)}
+            with self._run.scope(**progress):
+                self._index.add(batch)
+        return page
+
+    def _swap(self) -> None:
+        pages = list(self._new.values())
+        for page in pages:
+            page.state = Page.State.LIVE
+        with self._run.scope(
+            **_released(_refresh_interval(self._source)),
+            status=Source.Status.READY,
+            error="",
+            skipped=self._listed_skips(),
+            page_count=len(pages),
+            passage_count=sum(page.passage_count for page in pages),
+            indexed_at=Now(),
+        ):
+            retire(self._source.pages.exclude(id__in=[page.id for page in pages]))
+            Page.objects.bulk_update(pages, ["state", "name", "url"], batch_size=200)
+            embed_soon(self._source.tenant_id, self._index.owner)
+
+    def _listed_skips(self) -> list[dict[str, str]]:
+        skips = list(self._skipped.items())[:LISTED_SKIPS]
+        return [{"url": url, "reason": clean_text(reason)} for url, reason in skips]
+
+    def _why_empty(self) -> str:
+        for url, reason in self._skipped.items():
+            return f"No page could be read. The first to fail was {url}: {reason}"
+        if self._source.kind == Source.Kind.URL:
+            return "No text was found there. Pages that JavaScript fills in cannot be read."
+        return "It contains no text."
+
+
+def _pause_if_off(run: Run) -> bool:
+    with tenant_scope(run.source.tenant_id):
+        # The lock orders this with a save that switches it on, which then finds the source paused.
+        agents = Agent.objects.filter(id=run.source.agent_id).select_for_update(no_key=True)
+        agent = agents.first()
+        if agent is None or effective_memory(agent).semantic.enabled:
+            return False
+        run.update(**_released(None) | {"stage": Source.Stage.PAUSED})
+        return True
+
+
+def _fail(run: Run, cause: str) -> None:
+    interval = _refresh_interval(run.source)
+    again = _released(min(interval, RETRY_URL) if interval else None)
+    with run.scope(**again, status=Source.Status.FAILED, error=clean_text(cause)):
+        retire(run.source.pages.filter(state=Page.State.STAGED))
+
+
+def _refresh_interval(source: Source) -> timedelta | None:
+    return timedelta(hours=source.refresh_hours) if source.refresh_hours else None
+
+
+def _released(again_in: timedelta | None) -> dict[str, Any]:
+    due_at = None if again_in is None else Now() + again_in
+    return {"stage": Source.Stage.DONE, "leased_until": None, "attempts": 0, "due_at": due_at}

@@ -1,0 +1,30 @@
+"""Searches an agent's knowledge the way its memory settings say."""
+
+from storage.knowledge import StoredKnowledge
+from storage.models.knowledge import Passage
+from storage.search import Hit, Scoring
+from turnkeep.agents import limits
+from turnkeep.agents.config import Memory
+from turnkeep.agents.feature import Feature
+from turnkeep.agents.memory.semantic import semantic
+from turnkeep.agents.values import clean_text
+from workers.claims import Claim
+from workers.definitions import effective_memory
+from workers.embeddings import scoring_for
+from workers.models.agents import Agent
+
+
+def semantic_feature(claim: Claim, memory: Memory, scoring: Scoring | None) -> Feature:
+    if not claim.snapshot["has_knowledge"]:
+        return semantic(memory, None)
+    return semantic(memory, StoredKnowledge(claim.tenant_id, claim.agent.id, scoring))
+
+
+def search_knowledge(agent: Agent, query: str, limit: int) -> list[Hit[Passage]]:
+    """Call it outside a scope: it may wait for an embedder."""
+    limits.MESSAGE.check("q", len(query))
+    settings = effective_memory(agent).semantic
+    if not settings.enabled:
+        return []
+    knowledge = StoredKnowledge(agent.tenant_id, agent.id, scoring_for(agent.tenant_id, settings))
+    return knowledge.search(clean_text(query), limit)
