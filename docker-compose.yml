@@ -31,6 +31,21 @@ x-probe: &probe
 x-worker: &worker
   <<: *turnkeep
   stop_grace_period: 2m # Time to finish the turns it holds. Any that remain resume elsewhere.
+  healthcheck:
+    <<: *probe
+    interval: 30s
+    timeout: 20s
+    retries: 3
+    test:
+      - CMD
+      - django-admin
+      - shell
+      - --no-imports
+      - --command
+      - |
+        from socket import gethostname
+        from workers.presence import live_workers
+        assert gethostname() in [worker.name.rpartition(":")[0] for worker in live_workers()]
 
 services:
   postgres:
@@ -99,7 +114,6 @@ services:
     ports: ["${PUBLISH_AT:-127.0.0.1:8000}:8000"]
     healthcheck:
       <<: *probe
-      # Ready means that turns can run, so this speaks for the workers too.
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
 
   worker-widget:

@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -48,3 +49,9 @@ def test_compose_has_no_default_secret():
 
     assert {modifier for _, modifier in secrets} == {":?"}
     assert {name for name, _ in secrets} == set(blank)
+
+
+def test_the_health_check_of_a_worker_finds_a_running_one(stack):
+    _, _, *arguments = yaml.safe_load(COMPOSE)["services"]["worker-jobs"]["healthcheck"]["test"]
+
+    subprocess.run([sys.executable, "-m", "django", *arguments], env=stack.env, check=True)

@@ -25,7 +25,7 @@ def say(machine, welcome, message):
     response = httpx2.post(
         f"{machine.url}/api/v1/turns?wait=60",
         headers={"Authorization": f"Bearer {welcome['API key']}"},
-        json={"agent": "demo", "visitor": "ada", "message": message},
+        json={"agent": "assistant", "visitor": "ada", "message": message},
         timeout=90,
     )
     assert response.status_code == 200, response.text
