@@ -34,7 +34,7 @@ def clean_environment():
         name: value
         for name, value in os.environ.items()
         if name in KEPT_SETTINGS or not name.startswith(FOREIGN_PREFIXES)
-    }
+    } | {"PYTHONDONTWRITEBYTECODE": ""}  # Or each process would compile its libraries anew.
 
 
 def environment_for_tests():

@@ -119,7 +119,7 @@ class Supervisor:
                     raise self._failure(other, "stopped while starting")
             if time.monotonic() > deadline:
                 raise self._failure(name, f"was not ready after {seconds:g} seconds")
-            time.sleep(0.1)
+            time.sleep(0.25)
 
     def watch(self, report: Callable[[str], None]) -> NoReturn:
         while True:
