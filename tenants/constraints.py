@@ -14,7 +14,7 @@ _POLICY = (
 )
 
 
-class _DeferredConstraint(BaseConstraint):
+class DeferredConstraint(BaseConstraint):
     """Created at the end of its migration, when every table and column it names exists."""
 
     def __init__(self, *, name: str, **options: str) -> None:
@@ -41,7 +41,7 @@ class _DeferredConstraint(BaseConstraint):
         return isinstance(other, BaseConstraint) and self.deconstruct() == other.deconstruct()
 
 
-class RowSecurity(_DeferredConstraint):
+class RowSecurity(DeferredConstraint):
     """Shows and accepts only rows whose `column` is the tenant in scope, even to the owner."""
 
     def statements(self, table: str) -> list[str]:
@@ -54,7 +54,7 @@ class RowSecurity(_DeferredConstraint):
         return f"DROP POLICY {self.name} ON {schema_editor.quote_name(model._meta.db_table)}"
 
 
-class SameTenant(_DeferredConstraint):
+class SameTenant(DeferredConstraint):
     """A foreign key from `column` to `target` that includes the tenant.
 
     Postgres checks foreign keys without row-level security, so a plain one could cross tenants.
@@ -74,3 +74,6 @@ class SameTenant(_DeferredConstraint):
     def remove_sql(self, model: type[Model], schema_editor: BaseDatabaseSchemaEditor) -> Any:
         table = schema_editor.quote_name(model._meta.db_table)
         return f"ALTER TABLE {table} DROP CONSTRAINT {self.name}"
+
+
+_DeferredConstraint = DeferredConstraint

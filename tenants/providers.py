@@ -3,7 +3,7 @@
 from tenants.models import Provider
 from tenants.names import check_slug, is_slug
 from tenants.outbound import check_url
-from turnkeep.agents.errors import InvalidInput
+from turnkeep.agents.errors import InvalidInput, NotFound
 from turnkeep.agents.values import check_key
 
 OFFLINE = "offline"
@@ -19,6 +19,12 @@ def save_provider(*, slug: str, kind: str, base_url: str, api_key: str) -> Provi
         slug=check_slug(slug), defaults={"kind": kind, "base_url": base_url, "api_key": api_key}
     )
     return provider
+
+
+def get_provider(slug: str) -> Provider:
+    if is_slug(slug) and (provider := Provider.objects.filter(slug=slug).first()):
+        return provider
+    raise NotFound(f"provider: none is named {slug!r}.")
 
 
 def resolve_model(name: str, field: str = "model") -> tuple[Provider, str]:

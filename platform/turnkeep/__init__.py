@@ -1,0 +1,32 @@
+"""Turnkeep's Python API: what an agent's code imports."""
+
+from turnkeep.agents.agent import Agent
+from turnkeep.agents.config import Memory
+from turnkeep.agents.errors import AgentError, InvalidInput, ToolError, TurnkeepError
+from turnkeep.agents.feature import Proceed
+from turnkeep.agents.files import File
+from turnkeep.agents.memory.profile import with_memory
+from turnkeep.agents.model import Message, Reply, Step
+from turnkeep.agents.state import State
+from turnkeep.agents.store import Absent, Found, Store
+from turnkeep.agents.turn import Turn
+
+__all__ = [
+    "Absent",
+    "Agent",
+    "AgentError",
+    "File",
+    "Found",
+    "InvalidInput",
+    "Memory",
+    "Message",
+    "Proceed",
+    "Reply",
+    "State",
+    "Step",
+    "Store",
+    "ToolError",
+    "Turn",
+    "TurnkeepError",
+    "with_memory",
+]

@@ -1,5 +1,6 @@
 """Settings come from the environment, or else from the embedded stack's home."""
 
+import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -7,9 +8,11 @@ import django_stubs_ext
 import environ
 
 from turnkeep.agents import limits
+from turnkeep.demo_model import allowing_demo_model
 from turnkeep.embedded.home import load_environment
 
 load_environment()
+os.environ["TURNKEEP_OUTBOUND_ALLOW"] = allowing_demo_model(os.environ)
 django_stubs_ext.monkeypatch()
 env = environ.Env()
 
@@ -36,7 +39,10 @@ TRUSTED_PROXIES = env.list("TURNKEEP_TRUSTED_PROXIES", default=[])
 REDIS_URL = env.str("REDIS_URL", "")
 S3_URL = env.str("TURNKEEP_S3_URL", "")
 
-_database = env.db_url_config(env.str("DATABASE_URL", "") or "postgres:///turnkeep")
+# Without a URL, static checks still run and nothing tries a server that we were not given.
+_database_url = env.str("DATABASE_URL", "")
+_database = env.db_url_config(_database_url) if _database_url else {}
+_database.setdefault("ENGINE", "django.db.backends.dummy")
 _database["CONN_HEALTH_CHECKS"] = True
 _database["OPTIONS"] = {
     "connect_timeout": 5,
@@ -68,6 +74,13 @@ SWEEP_SECONDS = env.float("TURNKEEP_SWEEP_SECONDS", 60)
 FILE_GRACE_SECONDS = env.float("TURNKEEP_FILE_GRACE_SECONDS", 86_400)
 API_REQUESTS_PER_SECOND = env.int("TURNKEEP_API_REQUESTS_PER_SECOND", 500)
 
+# Search
+
+LOCAL_EMBEDDER = env.str("TURNKEEP_LOCAL_EMBEDDER", "") or "Xenova/all-MiniLM-L6-v2"
+LOCAL_RERANKER = env.str("TURNKEEP_LOCAL_RERANKER", "") or "cross-encoder/ms-marco-MiniLM-L6-v2"
+LOCAL_MODEL_THREADS = env.int("TURNKEEP_LOCAL_MODEL_THREADS", 1)
+EMBEDDING_WAIT_SECONDS = env.float("TURNKEEP_EMBEDDING_WAIT_SECONDS", 2)
+
 # Django
 
 INSTALLED_APPS = [
@@ -77,6 +90,7 @@ INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
+    "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "ninja",

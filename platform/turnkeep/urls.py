@@ -1,1 +1,20 @@
-urlpatterns: list[object] = []
+from django.contrib import admin
+from django.urls import include, path
+from django.views.generic import RedirectView
+
+from turnkeep.api.chat import chat_api
+from turnkeep.api.root import api
+from turnkeep.web import health, problems
+
+urlpatterns = [
+    path("", RedirectView.as_view(url="/admin/")),
+    path("", include("turnkeep.widget.urls")),
+    path("api/v1/", api.urls),
+    path("v1/", chat_api.urls),
+    path("admin/", admin.site.urls),
+    path("healthz", health.alive),
+    path("readyz", health.ready),
+]
+
+handler404 = problems.not_found
+handler500 = problems.server_error

@@ -116,7 +116,7 @@ class Turn(TenantModel):
                 name="turn_ready",
             ),
             models.Index(
-                fields=["visitor", "position"],
+                fields=["visitor", "lane", "position"],
                 condition=Q(stage=Stage.WAITING),
                 name="turn_waiting",
             ),
@@ -150,8 +150,15 @@ class Turn(TenantModel):
 class JournalPage(TenantModel):
     """Entries saved together. Text rather than jsonb, which would reorder keys on replay."""
 
-    turn = Link(Turn, models.CASCADE, related_name="journal")
+    turn = Link(Turn, models.CASCADE, related_name="journal", db_index=False)
+    attempt = models.IntegerField()
+    number = models.IntegerField()
     entries = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["turn", "attempt", "number"], name="journal_order")
+        ]
 
     def __str__(self) -> str:
         return f"journal page {self.pk}"

@@ -56,9 +56,7 @@ class Agent(Generic[S]):
         self.tools: list[Tool] = []
         self.wrappers: list[Middleware] = []
 
-    def on_message(
-        self, handler: "Callable[[Turn[S], str], R]"
-    ) -> "Callable[[Turn[S], str], R]":
+    def on_message(self, handler: "Callable[[Turn[S], str], R]") -> "Callable[[Turn[S], str], R]":
         """Handle each message. Return the reply: text, or JSON for the turn's `output`."""
         if self.handler is not _just_ask:
             raise AgentError(f"Agent {self.name!r} already has an on_message handler.")

@@ -13,6 +13,10 @@ class LimitExceeded(InvalidInput):
     """The input is over a limit. The message names the setting."""
 
 
+class TooLarge(LimitExceeded):
+    """The limit is one of bytes."""
+
+
 class NotFound(TurnkeepError):
     """No such thing in this tenant."""
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from turnkeep.agents.errors import InvalidInput, LimitExceeded
+from turnkeep.agents.errors import InvalidInput, LimitExceeded, TooLarge
 
 MIB = 1024 * 1024
 
@@ -27,7 +27,8 @@ class Limit:
 
     def check(self, field: str, size: int) -> None:
         if size > self.maximum:
-            raise LimitExceeded(f"{field}: over {self}.")
+            refusal = TooLarge if self.unit == "bytes" else LimitExceeded
+            raise refusal(f"{field}: over {self}.")
 
 
 MESSAGE = Limit.from_environment("MESSAGE_CHARS", 32_000, "characters")

@@ -133,7 +133,9 @@ def _wrapped(wrapper: Any, turn: "Turn[Any]", proceed: Proceed, step: Step) -> R
     reply = wrapper(turn, step, proceed)
     if not isinstance(reply, Reply):
         name = getattr(wrapper, "__name__", wrapper)
-        raise AgentError(f"The middleware {name} must return a reply, as in `return proceed(step)`.")
+        raise AgentError(
+            f"The middleware {name} must return a reply, as in `return proceed(step)`."
+        )
     return reply
 
 

@@ -69,6 +69,8 @@ class NoteFilter:
 class ScoredNote:
     note: Note
     score: float
+    relevance: float = 1.0
+    """From 0 to 1, comparable between searches; `score` only orders one search's hits."""
 
 
 PendingNotes: TypeAlias = Mapping[str, Note | None]
@@ -159,7 +161,9 @@ class Notes:
         )
         return self.overlay(map(Note.from_json, stored), seen)[:limit]
 
-    def search(self, query: str, only: NoteFilter | None = None, limit: int = 10) -> list[ScoredNote]:
+    def search(
+        self, query: str, only: NoteFilter | None = None, limit: int = 10
+    ) -> list[ScoredNote]:
         seen, query = self.visible(only), clean_text(query)
         limits.MESSAGE.check("query", len(query))
         hits = self._journal.read(
@@ -167,7 +171,7 @@ class Notes:
             [query, asdict(seen), limit],
             lambda: [asdict(hit) for hit in self._source.search(query, seen, limit, self.pending)],
         )
-        return [ScoredNote(Note.from_json(hit["note"]), hit["score"]) for hit in hits]
+        return [ScoredNote(**{**hit, "note": Note.from_json(hit["note"])}) for hit in hits]
 
     def visible(self, only: NoteFilter | None = None) -> NoteFilter:
         """`only`, narrowed to what this turn may see."""

@@ -1,9 +1,10 @@
 """What a turn needs from whoever runs it: the worker, or the sandbox."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from turnkeep.agents.env import Env
 from turnkeep.agents.feature import Feature
 from turnkeep.agents.files import FileSource
 from turnkeep.agents.journal import Journal
@@ -55,7 +56,7 @@ class Runtime:
     output_schema: dict[str, Json] | None = None
     history: Sequence[Message] = ()
     state: dict[str, Json] = field(default_factory=dict)
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Env = field(default_factory=Env)
     features: Sequence[Feature] = ()
     journal: Journal = field(default_factory=Journal)
     audience: Audience = field(default_factory=Audience)

@@ -57,12 +57,16 @@ def _declared_state(declaration: str, base: type[State]) -> type[State]:
         if name in base.model_fields:
             continue
         if not name.isidentifier() or name.startswith("_") or keyword.iskeyword(name):
-            raise InvalidInput(f"state.{name}: use letters, digits and '_', starting with a letter.")
+            raise InvalidInput(
+                f"state.{name}: use letters, digits and '_', starting with a letter."
+            )
         if hasattr(State, name):
             raise InvalidInput(f"state.{name}: this name is reserved.")
         kind, default = _TYPES[field["type"]], field.get("default")
         fields[name] = (kind | None if default is None else kind, default)
-    return create_model("DeclaredState", __base__=base, **fields)
+    declared: type[State] = create_model("DeclaredState", __base__=base, **fields)
+    load_state(declared, {name: default for name, (_, default) in fields.items()})
+    return declared
 
 
 def load_state(kind: type[S], values: dict[str, Json]) -> S:

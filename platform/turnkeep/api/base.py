@@ -1,0 +1,111 @@
+"""What every route is built from."""
+
+import base64
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest
+from limits import RateLimitItemPerSecond
+from ninja.security import HttpBearer
+from pydantic import BaseModel, ConfigDict, Field
+
+from tenants.accounts import Caller, authenticate
+from tenants.rates import spend
+from tenants.scope import tenant_scope
+from turnkeep.agents.errors import InvalidInput
+from turnkeep.agents.values import Json, clean_json
+
+P = ParamSpec("P")
+T = TypeVar("T")
+M = TypeVar("M", bound=Model)
+
+
+class ApiRequest(HttpRequest):
+    auth: Caller
+
+
+class ApiKeyAuth(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Caller | None:
+        if caller := authenticate(token):
+            rate = settings.API_REQUESTS_PER_SECOND
+            message = (
+                f"This key is over the limit of {rate} requests a second"
+                " (TURNKEEP_API_REQUESTS_PER_SECOND)."
+            )
+            spend(RateLimitItemPerSecond(rate), "api", caller.key_id, message=message)
+        return caller
+
+
+def scoped(
+    view: Callable[Concatenate[ApiRequest, P], T],
+) -> Callable[Concatenate[ApiRequest, P], T]:
+    """Run the view as one transaction of the caller's tenant. It must return nothing lazy."""
+
+    @wraps(view)
+    def in_scope(request: ApiRequest, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with tenant_scope(request.auth.tenant_id):
+            return view(request, *args, **kwargs)
+
+    return in_scope
+
+
+class Body(BaseModel):
+    """A request body. A misspelt field is an error."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None = Field(description="Pass it as `cursor` for the next page")
+
+
+class Paging(BaseModel):
+    """Take it as `paging: Query[Paging]`."""
+
+    limit: int = Field(default=50, ge=1, le=200)
+    cursor: str | None = None
+
+    def after(self) -> str | None:
+        """What `encode_cursor` was given."""
+        if not self.cursor:
+            return None
+        try:
+            position = json.loads(base64.urlsafe_b64decode(self.cursor + "=="))
+        except (ValueError, RecursionError):
+            position = None
+        if not isinstance(position, str) or clean_json(position) != position:
+            raise _bad_cursor()
+        return position
+
+
+def encode_cursor(position: object) -> str:
+    return base64.urlsafe_b64encode(json.dumps(str(position)).encode()).decode().rstrip("=")
+
+
+def paginate(
+    rows: QuerySet[M], paging: Paging, *, order: str, present: Callable[[M], Any]
+) -> dict[str, Json]:
+    """One page in the order of a unique field, such as `slug` or `-id`."""
+    field = order.removeprefix("-")
+    if (after := paging.after()) is not None:
+        try:
+            rows = rows.filter(**{f"{field}__{'gt' if field == order else 'lt'}": after})
+        except (ValueError, ValidationError):
+            raise _bad_cursor() from None
+    found = list(rows.order_by(order)[: paging.limit + 1])
+    shown = found[: paging.limit]
+    last = shown[-1].serializable_value(field) if len(found) > len(shown) else None
+    return {
+        "items": [present(row) for row in shown],
+        "next": None if last is None else encode_cursor(last),
+    }
+
+
+def _bad_cursor() -> InvalidInput:
+    return InvalidInput("cursor: it is not the `next` of a page of this list.")

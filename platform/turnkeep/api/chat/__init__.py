@@ -1,0 +1,3 @@
+from ninja import NinjaAPI
+
+chat_api = NinjaAPI(urls_namespace="chat")

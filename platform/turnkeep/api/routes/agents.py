@@ -1,0 +1,59 @@
+from typing import Any
+
+from ninja import Query, Router, Status
+from pydantic import BaseModel
+
+from turnkeep.agents.config import Memory
+from turnkeep.agents.values import Json
+from turnkeep.api.base import ApiRequest, Page, Paging, paginate, scoped
+from workers.agents import AgentSpec, delete_agent, get_agent, save_agent
+from workers.definitions import effective_memory
+from workers.models.agents import Agent
+
+router = Router(tags=["agents"])
+
+
+class AgentOut(BaseModel):
+    slug: str
+    model: str | None
+    label: str | None
+    instructions: str | None
+    dataset: str | None
+    code: str | None
+    state: dict[str, Json]
+    memory: Memory
+    tools: list[dict[str, Json]]
+    temperature: float | None
+    max_tokens: int | None
+
+
+def _present(agent: Agent) -> AgentOut:
+    fields = {name: getattr(agent, name) for name in AgentOut.model_fields}
+    given = {name: None if value == "" else value for name, value in fields.items()}
+    return AgentOut(**{**given, "memory": effective_memory(agent)})
+
+
+@router.get("/agents", response=Page[AgentOut])
+@scoped
+def list_agents(request: ApiRequest, paging: Query[Paging]) -> Any:
+    return paginate(Agent.objects.all(), paging, order="slug", present=_present)
+
+
+@router.put("/agents/{slug}", response=AgentOut)
+@scoped
+def put_agent(request: ApiRequest, slug: str, body: AgentSpec) -> AgentOut:
+    return _present(save_agent(slug, body))
+
+
+@router.get("/agents/{slug}", response=AgentOut)
+@scoped
+def read_agent(request: ApiRequest, slug: str) -> AgentOut:
+    return _present(get_agent(slug))
+
+
+@router.delete("/agents/{slug}", response={204: None})
+@scoped
+def remove_agent(request: ApiRequest, slug: str, confirm: bool = False) -> Status[None]:
+    """Needs `confirm=true` if visitors have conversations or state with it."""
+    delete_agent(get_agent(slug), confirm=confirm)
+    return Status(204, None)

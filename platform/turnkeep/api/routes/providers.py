@@ -1,0 +1,56 @@
+from typing import Any, Literal
+
+from ninja import Query, Router, Status
+from pydantic import BaseModel, Field
+
+from tenants.models import Provider
+from tenants.providers import get_provider, save_provider
+from turnkeep.api.base import ApiRequest, Body, Page, Paging, paginate, scoped
+from workers.agents import delete_provider
+
+router = Router(tags=["providers"])
+
+
+class ProviderIn(Body):
+    kind: Literal["openai", "anthropic"]
+    base_url: str | None = Field(default=None, max_length=2000)
+    api_key: str = Field(default="", max_length=4000, description="Never returned")
+
+
+class ProviderOut(BaseModel):
+    slug: str
+    kind: str
+    base_url: str | None
+
+
+def _present(provider: Provider) -> ProviderOut:
+    return ProviderOut(slug=provider.slug, kind=provider.kind, base_url=provider.base_url or None)
+
+
+@router.get("/providers", response=Page[ProviderOut])
+@scoped
+def list_providers(request: ApiRequest, paging: Query[Paging]) -> Any:
+    return paginate(Provider.objects.defer("api_key"), paging, order="slug", present=_present)
+
+
+@router.put("/providers/{slug}", response=ProviderOut)
+@scoped
+def put_provider(request: ApiRequest, slug: str, body: ProviderIn) -> ProviderOut:
+    base_url = body.base_url or ""
+    return _present(
+        save_provider(slug=slug, kind=body.kind, base_url=base_url, api_key=body.api_key)
+    )
+
+
+@router.get("/providers/{slug}", response=ProviderOut)
+@scoped
+def read_provider(request: ApiRequest, slug: str) -> ProviderOut:
+    return _present(get_provider(slug))
+
+
+@router.delete("/providers/{slug}", response={204: None})
+@scoped
+def remove_provider(request: ApiRequest, slug: str) -> Status[None]:
+    """Refused while an agent, or the tenant's default model, uses it."""
+    delete_provider(get_provider(slug))
+    return Status(204, None)

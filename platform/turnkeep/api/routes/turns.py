@@ -1,0 +1,164 @@
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from django.http import StreamingHttpResponse
+from ninja import Header, Query, Router, Status
+from pydantic import AwareDatetime, BaseModel, Field
+
+from tenants.visitors import VisitorName
+from turnkeep.agents.errors import NotFound
+from turnkeep.agents.values import Json
+from turnkeep.api.base import ApiRequest, Body, Page, Paging, paginate, scoped
+from turnkeep.web.events import (
+    TurnEvent,
+    event_stream,
+    follow,
+    in_scope,
+    server_sent,
+    wait_for_turn,
+)
+from workers.agents import get_agent
+from workers.control import cancel_turn, retry_turn
+from workers.models.turns import QUEUED
+from workers.reports import TurnReport, get_turn, report, reportable_turns
+from workers.submit import TurnOptions, TurnRequest, submit_turn, submit_turns
+
+router = Router(tags=["turns"])
+
+LONGEST_WAIT_SECONDS = 900
+
+
+class Waiting(BaseModel):
+    wait: float = Field(
+        default=0, ge=0, le=LONGEST_WAIT_SECONDS, description="Seconds to wait for the turn to end"
+    )
+
+
+class Idempotency(BaseModel):
+    key: str | None = Field(default=None, alias="Idempotency-Key")
+
+
+class TurnIn(Body):
+    agent: str
+    message: str
+    visitor: str | None = Field(default=None, description="Your own id for the user")
+    conversation: Annotated[str, Field(max_length=200)] | None = None
+    run_at: AwareDatetime | None = None
+    output_schema: dict[str, Json] | None = None
+
+    def as_request(self) -> TurnRequest:
+        schema = self.output_schema
+        return TurnRequest(
+            agent=self.agent,
+            message=self.message,
+            visitor=None if self.visitor is None else VisitorName(self.visitor),
+            conversation=None if self.conversation is None else _conversation(self.conversation),
+            run_at=self.run_at,
+            options=TurnOptions() if schema is None else TurnOptions(output_schema=schema),
+        )
+
+
+def _conversation(text: str) -> UUID:
+    try:
+        return UUID(text)
+    except ValueError:
+        hint = "Leave it out to start one."
+        raise NotFound(f"conversation: none has the id {text!r}. {hint}") from None
+
+
+class BatchIn(Body):
+    turns: list[TurnIn] = Field(min_length=1)
+
+
+class BatchOut(BaseModel):
+    items: list[TurnReport]
+
+
+class TurnSearch(Paging):
+    agent: str | None = None
+    visitor: str | None = None
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"] | None = None
+    since: AwareDatetime | None = Field(default=None, description="Created at or after")
+    until: AwareDatetime | None = Field(default=None, description="Created before")
+
+
+@router.post("/turns", response={200: TurnReport, 202: TurnReport})
+async def create_turn(
+    request: ApiRequest, body: TurnIn, waiting: Query[Waiting], idempotency: Header[Idempotency]
+) -> Status[TurnReport]:
+    """200 if the turn has ended, whichever way; 202 if it is still queued or running."""
+    tenant_id, wanted = request.auth.tenant_id, body.as_request()
+    turn_id = await in_scope(
+        tenant_id, lambda: submit_turn(wanted, idempotency_key=idempotency.key)
+    )
+    turn = await wait_for_turn(tenant_id, turn_id, waiting.wait)
+    return Status(200 if turn.has_ended and waiting.wait else 202, report(turn))
+
+
+@router.post("/turns/batch", response={202: BatchOut})
+@scoped
+def create_batch(
+    request: ApiRequest, body: BatchIn, idempotency: Header[Idempotency]
+) -> Status[BatchOut]:
+    """Queues all of them or none."""
+    requests = [turn.as_request() for turn in body.turns]
+    ids = submit_turns(requests, idempotency_key=idempotency.key)
+    turns = reportable_turns().in_bulk(ids)
+    return Status(202, BatchOut(items=[report(turns[turn_id]) for turn_id in ids]))
+
+
+@router.get("/turns", response=Page[TurnReport])
+@scoped
+def list_turns(request: ApiRequest, search: Query[TurnSearch]) -> Any:
+    """Newest first."""
+    turns = reportable_turns()
+    if search.agent is not None:
+        turns = turns.filter(agent=get_agent(search.agent))
+    if search.visitor is not None:
+        visitor = VisitorName(search.visitor)
+        turns = turns.filter(visitor__kind=visitor.kind, visitor__name=visitor.name)
+    if search.status:
+        turns = turns.filter(stage__in=QUEUED if search.status == "queued" else [search.status])
+    if search.since:
+        turns = turns.filter(created_at__gte=search.since)
+    if search.until:
+        turns = turns.filter(created_at__lt=search.until)
+    return paginate(turns, search, order="-id", present=report)
+
+
+@router.get("/turns/{uuid:id}", response=TurnReport)
+async def read_turn(request: ApiRequest, id: UUID, waiting: Query[Waiting]) -> TurnReport:
+    return report(await wait_for_turn(request.auth.tenant_id, id, waiting.wait))
+
+
+@router.get("/turns/{uuid:id}/events")
+async def stream_turn(request: ApiRequest, id: UUID) -> StreamingHttpResponse:
+    """Server-sent `delta`, `tool` and `reset`, then `done` or `error` with the turn."""
+
+    def present(event: TurnEvent) -> Json:
+        if event.turn:
+            return report(event.turn).model_dump(mode="json")
+        if event.name == "error":
+            return {"id": str(id), "status": "cancelled", "error": "The turn was erased."}
+        return event.data
+
+    tenant_id = request.auth.tenant_id
+    await in_scope(tenant_id, lambda: get_turn(id))
+    events = follow(tenant_id, id, request.headers.get("Last-Event-ID", ""))
+    return event_stream(server_sent(events, present))
+
+
+@router.post("/turns/{uuid:id}/cancel", response=TurnReport)
+@scoped
+def cancel(request: ApiRequest, id: UUID) -> TurnReport:
+    """A running turn then commits nothing."""
+    cancel_turn(id)
+    return report(get_turn(id))
+
+
+@router.post("/turns/{uuid:id}/retry", response={202: TurnReport})
+@scoped
+def retry(request: ApiRequest, id: UUID) -> Status[TurnReport]:
+    """Queues a failed or cancelled turn again, under the same id."""
+    retry_turn(id)
+    return Status(202, report(get_turn(id)))

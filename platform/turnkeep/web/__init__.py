@@ -1,0 +1,1 @@
+"""What the API, the widget and the console share about HTTP."""

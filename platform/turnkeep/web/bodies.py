@@ -1,0 +1,92 @@
+"""Refuses oversized request bodies before Django reads them, and parses JSON ones."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeAlias
+
+from asgiref.sync import sync_to_async
+from django.conf import settings
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.backends.db import SessionStore
+from django.db import connection
+from django.http import HttpResponse, parse_cookie
+
+from tenants.accounts import authenticate
+from turnkeep.agents import limits
+from turnkeep.agents.errors import LimitExceeded
+from turnkeep.agents.values import Json, parse_json
+from turnkeep.web.problems import problem
+
+Event: TypeAlias = Mapping[str, Any]
+Receive: TypeAlias = Callable[[], Awaitable[Event]]
+Send: TypeAlias = Callable[[Event], Awaitable[None]]
+Application: TypeAlias = Callable[[dict[str, Any], Receive, Send], Awaitable[None]]
+
+MULTIPART_OVERHEAD = 64 * 1024
+ENVELOPE_LEVELS = 3
+"""Levels that a request may wrap around a value. The value's own depth is checked exactly."""
+
+
+def limit_bodies(application: Application) -> Application:
+    async def limited(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        if await _may_upload(scope["path"], headers):
+            field, limit, allowed = "file", limits.FILE, limits.FILE.maximum + MULTIPART_OVERHEAD
+        else:
+            field, limit, allowed = "body", limits.BODY, limits.BODY.maximum
+        received = 0
+
+        async def refuse() -> None:
+            await _respond(problem(413, f"{field}: over {limit}."), send)
+
+        async def counting() -> Event:
+            nonlocal received
+            event = await receive()
+            received += len(event.get("body", b""))
+            if received <= allowed:
+                return event
+            await refuse()
+            return {"type": "http.disconnect"}
+
+        if int(headers.get("content-length") or 0) > allowed:
+            await refuse()
+        else:
+            await application(scope, counting, send)
+
+    return limited
+
+
+async def _may_upload(path: str, headers: dict[str, str]) -> bool:
+    """Django spools a body to disk before any view runs, so only known callers get the big limit."""
+    if not headers.get("content-type", "").startswith("multipart/form-data"):
+        return False
+    if path == "/api/v1/files":
+        key = headers.get("authorization", "").partition(" ")[2]
+        return await sync_to_async(authenticate, thread_sensitive=False)(key) is not None
+    session = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME)
+    if session and path.startswith("/admin/"):
+        return await sync_to_async(_is_logged_in, thread_sensitive=False)(session)
+    return False
+
+
+def _is_logged_in(session_key: str) -> bool:
+    try:
+        return SESSION_KEY in SessionStore(session_key)
+    finally:
+        connection.close()
+
+
+async def _respond(response: HttpResponse, send: Send) -> None:
+    headers = [(name.encode(), value.encode()) for name, value in response.items()]
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    await send({"type": "http.response.body", "body": response.content})
+
+
+def parse_body(body: bytes) -> Json:
+    parsed = parse_json(body, "body")
+    level = [parsed]
+    for _ in range(limits.NESTING.maximum + ENVELOPE_LEVELS + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return parsed
+        level = [v for item in containers for v in (item.values() if type(item) is dict else item)]
+    raise LimitExceeded(f"body: over {limits.NESTING}.")

@@ -1,0 +1,51 @@
+"""The ASGI applications behind the three kinds of path."""
+
+from typing import Any
+
+from asgiref.wsgi import WsgiToAsgi
+from django.conf import settings
+from django.contrib.staticfiles import finders
+from django.core.handlers.asgi import ASGIHandler
+from django.core.handlers.exception import convert_exception_to_response
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from whitenoise import WhiteNoise
+
+from turnkeep.web.problems import problem
+
+
+class BareHandler(ASGIHandler):
+    """For routes that use bearer tokens.
+
+    They need no session or CSRF check, and each of Django's middleware costs two thread switches.
+    """
+
+    def load_middleware(self, is_async: bool = False) -> None:
+        self._view_middleware: list[Any] = []
+        self._template_response_middleware: list[Any] = []
+        self._exception_middleware: list[Any] = []
+        self._middleware_chain = convert_exception_to_response(self._respond)
+
+    async def _respond(self, request: HttpRequest) -> HttpResponseBase:
+        response: HttpResponseBase = await self._get_response_async(request)  # type: ignore[attr-defined]
+        if response.status_code == 405:
+            allowed = response.get("Allow", "")
+            response = problem(405, f"method: {request.path} allows {allowed}.")
+            response["Allow"] = allowed
+        response.setdefault("X-Content-Type-Options", "nosniff")
+        if isinstance(response, HttpResponse) and response.status_code not in (204, 304):
+            response["Content-Length"] = len(response.content)
+        return response
+
+
+def static_files() -> Any:
+    """Serves each app's static files where they lie, so there is no collect step."""
+
+    def missing(environ: Any, start_response: Any) -> list[bytes]:
+        start_response("404 Not Found", [("Content-Type", "text/plain")])
+        return [b"Not found"]
+
+    files = WhiteNoise(missing, max_age=3600)
+    storages = finders.AppDirectoriesFinder().storages.values()
+    for storage in reversed(storages):  # The first app's file wins, as in Django.
+        files.add_files(storage.location, prefix=settings.STATIC_URL)
+    return WsgiToAsgi(files)  # type: ignore[no-untyped-call]

@@ -1,0 +1,1 @@
+SNAPSHOT_SQL = "NULL::json"

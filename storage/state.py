@@ -1,0 +1,29 @@
+"""Typed state at rest."""
+
+from psycopg.types.json import Jsonb
+
+from storage.models.state import VisitorState
+from tenants.sql import Statement
+from turnkeep.agents.values import Json
+
+_MERGE = Statement("""
+    INSERT INTO storage_visitorstate AS state (tenant_id, visitor_id, agent_id, data)
+    VALUES (%(tenant)s, %(visitor)s, %(agent)s, %(changed)s)
+    ON CONFLICT (visitor_id, agent_id)
+    DO UPDATE SET data = state.data || excluded.data, updated_at = now()
+""")
+
+
+def stored_state(visitor_id: int, agent_id: int) -> dict[str, Json]:
+    state = VisitorState.objects.filter(visitor_id=visitor_id, agent_id=agent_id).first()
+    return state.data if state else {}
+
+
+def merge_state(visitor_id: int, agent_id: int, changed: dict[str, Json]) -> None:
+    """Write the changed fields and leave the rest, even those no longer declared."""
+    if changed:
+        _MERGE.run(visitor=visitor_id, agent=agent_id, changed=Jsonb(changed))
+
+
+def clear_state(visitor_id: int, agent_id: int) -> None:
+    VisitorState.objects.filter(visitor_id=visitor_id, agent_id=agent_id).delete()

@@ -1,0 +1,106 @@
+"""Agents as rows: checking, saving and deleting them."""
+
+from typing import Any
+
+from django.db.models import Q
+from django.db.models.functions import Now
+from pydantic import Field
+
+from tenants.accounts import current_tenant
+from tenants.models import Provider, Visitor
+from tenants.names import check_slug, is_slug
+from tenants.providers import check_model
+from turnkeep.agents.agent import Agent as RunnableAgent
+from turnkeep.agents.config import Memory, Settings
+from turnkeep.agents.errors import Conflict, InvalidInput, NotFound
+from turnkeep.agents.state import PLACEHOLDER, StateField
+from turnkeep.agents.values import clean_json
+from workers.definitions import effective_memory, runnable
+from workers.embedders import check_scoring
+from workers.knowledge import agent_saved
+from workers.models.agents import Agent
+from workers.models.turns import ENDED
+from workers.order import advance
+from workers.tools.specs import DeclaredTool, check_tools
+
+__all__ = [
+    "AgentSpec",
+    "delete_agent",
+    "delete_provider",
+    "effective_memory",
+    "get_agent",
+    "save_agent",
+]
+
+
+class AgentSpec(Settings):
+    """An agent as the API, agent files and the console describe it."""
+
+    model: str | None = Field(
+        default=None, max_length=300, description="`PROVIDER/MODEL` or `offline`"
+    )
+    label: str | None = Field(default=None, max_length=200)
+    instructions: str | None = None
+    dataset: str | None = None
+    code: str | None = Field(default=None, max_length=200)
+    state: dict[str, StateField] = {}
+    memory: Memory = Memory()
+    tools: list[DeclaredTool] = []
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
+
+
+def save_agent(slug: str, spec: AgentSpec) -> Agent:
+    """Create the agent or replace its definition. What visitors have stored stays."""
+    given = clean_json(spec.model_dump(mode="json", exclude_unset=True), "agent")
+    fields = {
+        **{name: given.get(name) or "" for name in ("label", "instructions", "code")},
+        **{name: given.get(name, {}) for name in ("state", "memory")},
+        "model": check_model(spec.model) if spec.model else "",
+        "dataset": check_slug(spec.dataset, "dataset") if spec.dataset else "",
+        "tools": clean_json(check_tools(spec.tools), "tools"),
+        "temperature": spec.temperature,
+        "max_tokens": spec.max_tokens,
+    }
+    _check(runnable(Agent(slug=check_slug(slug), **fields), current_tenant().slug))
+    agent, _ = Agent.objects.update_or_create(slug=slug, defaults={**fields, "updated_at": Now()})
+    agent_saved(agent)
+    return agent
+
+
+def _check(agent: RunnableAgent[Any]) -> None:
+    for name in PLACEHOLDER.findall(agent.instructions):
+        if name not in agent.state.model_fields:
+            raise InvalidInput(f"instructions: {{{{state.{name}}}}} is not declared in `state`.")
+    check_scoring(agent.memory.semantic)
+
+
+def get_agent(slug: str) -> Agent:
+    if is_slug(slug) and (agent := Agent.objects.filter(slug=slug).first()):
+        return agent
+    raise NotFound(f"agent: none is named {slug!r}.")
+
+
+def delete_agent(agent: Agent, *, confirm: bool) -> None:
+    with_visitor = agent.conversations.filter(visitor__isnull=False, messages__isnull=False)
+    if not confirm and (agent.states.exists() or with_visitor.exists()):
+        raise Conflict(
+            f"agent: deleting {agent.slug!r} also deletes its visitors' conversations and state."
+            " Repeat with confirm=true to do so."
+        )
+    # Its live turns vanish without ending, so nothing else would move their visitors' lines on.
+    busy = agent.turns.exclude(stage__in=ENDED).values("visitor")
+    visitors = Visitor.objects.filter(id__in=busy).order_by("name", "kind")
+    locked = list(visitors.select_for_update(no_key=True).values_list("id", flat=True))
+    agent.delete()
+    advance(locked)
+
+
+def delete_provider(provider: Provider) -> None:
+    prefix = f"{provider.slug}/"
+    if current_tenant().default_model.startswith(prefix):
+        raise Conflict(f"provider: the tenant's default model is one of {provider.slug!r}.")
+    uses = Q(model__startswith=prefix) | Q(memory__semantic__embeddings__startswith=prefix)
+    if users := ", ".join(Agent.objects.filter(uses).values_list("slug", flat=True)):
+        raise Conflict(f"provider: {provider.slug!r} is used by the agents {users}.")
+    provider.delete()

@@ -1,0 +1,70 @@
+"""The Celery app. Its messages are only hints: the work itself is always in Postgres."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from celery import Celery, Task
+from django.conf import settings
+from django.db import transaction
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from tenants.redis import redis_client
+
+UPKEEP = "upkeep"
+WAKE_UP = "turnkeep.wake_up"
+
+log = logging.getLogger(__name__)
+
+app = Celery("turnkeep", broker=settings.REDIS_URL, fixups=[])
+app.conf.update(
+    task_default_queue=UPKEEP,
+    task_ignore_result=True,
+    task_publish_retry=False,
+    worker_pool="threads",
+    worker_prefetch_multiplier=1,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    broker_channel_error_retry=True,
+    broker_transport_options={"socket_connect_timeout": 1, "socket_timeout": 5, "max_retries": 0},
+    beat_scheduler="celery.beat:Scheduler",
+)
+
+
+def sweep(function: Callable[[], None]) -> "Task[[], None]":
+    """Make `function` an upkeep task that beat sends every `TURNKEEP_SWEEP_SECONDS`."""
+    task = app.task(function)
+    period = settings.SWEEP_SECONDS
+    app.add_periodic_task(period, task.s(), name=task.name, expires=max(period, 10))
+    return task
+
+
+def nudge(task: "Task[Any, Any] | str", *args: object) -> None:
+    """Start an upkeep task once this transaction commits. A sweep must cover for a lost nudge."""
+    name = task if isinstance(task, str) else task.name
+    transaction.on_commit(partial(_send, name, UPKEEP, args))
+
+
+def wake(lane: str) -> None:
+    """Tell a worker that a turn is ready, once this transaction commits."""
+    transaction.on_commit(partial(wake_now, lane))
+
+
+def wake_now(lane: str) -> None:
+    # One waiting wake-up is enough: whoever claims a turn and sees more sends the next.
+    _send(WAKE_UP, lane, (), unless_waiting=True)
+
+
+def _send(name: str, queue: str, args: tuple[object, ...], *, unless_waiting: bool = False) -> None:
+    try:
+        # This also fails at once when Redis is down, where publishing would wait.
+        waiting = redis_client().llen(queue)
+        if not (waiting and unless_waiting):
+            app.send_task(name, args, queue=queue, ignore_result=True)
+    except (RedisError, OperationalError, OSError) as error:
+        log.info("Redis took no message for the %s lane: %s", queue, error)

@@ -1,0 +1,73 @@
+"""Turns whose time has come: delayed ones, resting ones, and those whose worker fell silent."""
+
+from django.conf import settings
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from tenants.models import Visitor
+from tenants.scope import all_tenants, tenant_scope
+from tenants.sql import Row, Statement
+from turnkeep.agents import limits
+from workers.celery import wake, wake_now
+from workers.endings import Claimed, Record, end_turn, put_back
+from workers.models.turns import Attempt, Stage, Turn
+from workers.order import enter_line
+
+BATCH = 500
+
+_DUE = Statement("""
+    SELECT id, tenant_id, visitor_id, stage FROM workers_turn
+    WHERE due_at <= now() AND lane = %(lane)s ORDER BY due_at, position LIMIT %(batch)s
+""")
+_ANY_READY = Statement("""
+    SELECT FROM workers_turn WHERE lane = %(lane)s AND stage = 'ready'
+    ORDER BY tenant_id, position LIMIT 1
+""")
+
+
+def attend_due_turns(lane: str, *, expire_leases: bool = True) -> None:
+    with all_tenants(reason="the keeper watches every tenant's turns"):
+        due = _DUE.all(lane=lane, batch=BATCH)
+        any_ready = bool(_ANY_READY.all(lane=lane))
+    if any_ready:
+        wake_now(lane)  # In case the wake-up was lost.
+    for row in due:
+        if expire_leases or row.stage != Stage.RUNNING:
+            with tenant_scope(row.tenant_id):
+                _attend(row)
+
+
+def _attend(row: Row) -> None:
+    # Skip whatever is locked: a worker that froze inside its commit must not stop the keeper.
+    visitor = Visitor.objects.filter(id=row.visitor_id)
+    if row.visitor_id and not visitor.select_for_update(no_key=True, skip_locked=True).first():
+        return
+    turns = Turn.objects.filter(id=row.id, due_at__lte=Now())
+    overdue = Q(deadline__lte=Now())
+    turn = turns.annotate(overdue=overdue).select_for_update(no_key=True, skip_locked=True).first()
+    if turn is None:
+        return
+    if turn.stage == Stage.SCHEDULED:
+        enter_line(turn.id, turn.visitor_id, turn.lane)
+    elif turn.overdue:
+        outcome = Attempt.Outcome.FAILED if turn.stage == Stage.RUNNING else None
+        end_turn(turn, Stage.FAILED, Record(outcome=outcome, error=deadline_message(turn.lane)))
+    elif turn.stage == Stage.RESTING:
+        turns.update(stage=Stage.READY, due_at=None)
+        wake(turn.lane)
+    else:
+        lose_worker(turn, turn.losses)
+
+
+def lose_worker(turn: Claimed, earlier_losses: int) -> None:
+    """Give a locked turn to another worker, unless it has used up its attempts."""
+    if earlier_losses + 1 < limits.ATTEMPTS.maximum:
+        put_back(turn, Record(outcome=Attempt.Outcome.LOST, error="Its worker died or froze."))
+        return
+    error = f"The turn's worker died or froze every time, up to {limits.ATTEMPTS}."
+    end_turn(turn, Stage.FAILED, Record(outcome=Attempt.Outcome.LOST, error=error))
+
+
+def deadline_message(lane: str) -> str:
+    setting = f"TURNKEEP_{lane.upper()}_DEADLINE_SECONDS"
+    return f"The turn ran past its deadline of {settings.DEADLINE_SECONDS[lane]:g} s ({setting})."

@@ -1,0 +1,146 @@
+"""Every way that an attempt ends, and the fence that only the current attempt can pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Protocol
+from uuid import UUID
+
+from django.db import transaction
+from psycopg.types.json import Jsonb
+
+from tenants.sql import Row, Statement
+from turnkeep.agents.changes import Change
+from turnkeep.agents.values import Json
+from workers.celery import wake
+from workers.models.turns import Attempt, Stage
+from workers.models.webhooks import Event
+from workers.order import advance
+from workers.reports import get_turn, report
+from workers.streams import signal_end
+from workers.usage import count_usage
+from workers.webhooks.outbox import announce
+
+_EVENTS = {Stage.SUCCEEDED: Event.TURN_SUCCEEDED, Stage.FAILED: Event.TURN_FAILED}
+
+# The subquery locks the visitor before the turn, as everything that touches their line does.
+_FENCE = Statement("""
+    SELECT FROM workers_turn
+    WHERE id = %(turn)s AND attempt = %(attempt)s AND stage = 'running' AND (
+        SELECT count(*) FROM (
+            SELECT FROM tenants_visitor WHERE id = %(visitor)s::bigint FOR NO KEY UPDATE
+        ) AS locked
+    ) >= 0
+    FOR NO KEY UPDATE
+""")
+
+_LOG_ATTEMPT = """
+    INSERT INTO workers_attempt (tenant_id, turn_id, number, outcome, error, trace, changes)
+    SELECT %(tenant)s, %(turn)s::uuid, %(attempt)s::int, %(outcome)s::text, coalesce(%(error)s::text, ''),
+        %(trace)s::jsonb, %(dropped)s::jsonb
+    WHERE %(outcome)s::text IS NOT NULL
+"""
+
+_END = Statement(f"""
+    WITH logged AS ({_LOG_ATTEMPT}),
+    dropped AS (DELETE FROM workers_journalpage WHERE turn_id = %(turn)s)
+    UPDATE workers_turn AS turn
+    SET stage = %(stage)s, ended_at = clock_timestamp(), due_at = NULL, pinned_state = NULL,
+        reply = %(reply)s, output = %(output)s, error = %(error)s::text,
+        changes = %(changes)s, sources = %(sources)s, extras = %(extras)s
+    WHERE id = %(turn)s
+    RETURNING (SELECT slug FROM workers_agent WHERE id = turn.agent_id) AS agent,
+        EXISTS (SELECT FROM workers_webhook WHERE tenant_id = %(tenant)s) AS has_webhooks
+""")
+
+_PUT_BACK = Statement(f"""
+    WITH logged AS ({_LOG_ATTEMPT})
+    UPDATE workers_turn
+    SET stage = CASE WHEN %(seconds)s::float8 > 0 THEN 'resting' ELSE 'ready' END,
+        due_at = CASE WHEN %(seconds)s > 0 THEN now() + make_interval(secs => %(seconds)s) END,
+        rests = rests + (%(outcome)s = 'rested')::int,
+        losses = losses + (%(outcome)s = 'lost')::int,
+        deadline = CASE WHEN %(keep_deadline)s THEN deadline END
+    WHERE id = %(turn)s
+    RETURNING lane, stage
+""")
+
+
+class Claimed(Protocol):
+    """A `Claim`, or a turn's row."""
+
+    @property
+    def id(self) -> UUID: ...
+    @property
+    def attempt(self) -> int: ...
+    @property
+    def visitor_id(self) -> int | None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What an attempt leaves behind."""
+
+    outcome: Attempt.Outcome | None
+    """`None` logs no attempt, for a turn that was not running."""
+    error: str | None = None
+    reply: str | None = None
+    output: Json = None
+    changes: list[Change] = field(default_factory=list)
+    sources: list[Json] = field(default_factory=list)
+    extras: dict[str, Json] = field(default_factory=dict)
+    trace: list[Json] = field(default_factory=list)
+
+    def masked(self, mask: Callable[[Json], Json]) -> "Record":
+        """Without secrets, except in the reply: the agent's code chose to say that."""
+        hidden = {name: mask(getattr(self, name)) for name in ("error", "changes", "trace")}
+        return replace(self, **hidden)
+
+
+def pass_fence(turn: Claimed) -> bool:
+    """Lock the visitor and the turn. False if this attempt no longer has the right to end it."""
+    return bool(_FENCE.all(turn=turn.id, attempt=turn.attempt, visitor=turn.visitor_id))
+
+
+def end_turn(turn: Claimed, stage: Stage, record: Record) -> None:
+    """End a locked turn, and let its visitor's next one go."""
+    ended: Row = _END.one(
+        **_attempt(turn, record),
+        stage=stage.value,
+        reply=record.reply,
+        output=None if record.output is None else Jsonb(record.output),
+        changes=Jsonb(record.changes if stage == Stage.SUCCEEDED else []),
+        sources=Jsonb(record.sources),
+        extras=Jsonb(record.extras),
+    )
+    if turn.visitor_id is not None:
+        advance([turn.visitor_id])
+    if ended.has_webhooks and stage in _EVENTS:
+        data = report(get_turn(turn.id)).model_dump(mode="json")
+        announce(_EVENTS[stage], data, visitor_id=turn.visitor_id)
+    if stage != Stage.CANCELLED:
+        count_usage(ended.agent, turns=1, failed=int(stage == Stage.FAILED))
+    transaction.on_commit(partial(signal_end, turn.id))
+
+
+def put_back(
+    turn: Claimed, record: Record, *, seconds: float = 0, keep_deadline: bool = True
+) -> None:
+    """Return a locked turn to the queue. It keeps its journal and its place in its line."""
+    row = _PUT_BACK.one(
+        **_attempt(turn, record), seconds=float(seconds), keep_deadline=keep_deadline
+    )
+    if row.stage == Stage.READY:
+        wake(row.lane)
+
+
+def _attempt(turn: Claimed, record: Record) -> dict[str, object]:
+    succeeded = record.outcome == Attempt.Outcome.SUCCEEDED
+    return {
+        "turn": turn.id,
+        "attempt": turn.attempt,
+        "outcome": record.outcome and record.outcome.value,
+        "error": record.error,
+        "trace": Jsonb(record.trace),
+        "dropped": Jsonb([] if succeeded else record.changes),
+    }

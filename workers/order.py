@@ -1,0 +1,67 @@
+"""Each visitor has a line of turns, and at most one of them is live."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from tenants.sql import Statement
+from workers.celery import wake
+
+NEXT_POSITION = "nextval('workers_turn_position')"
+
+# A widget turn goes first: someone is watching it.
+_PROMOTE = Statement("""
+    UPDATE workers_turn SET stage = 'ready'
+    WHERE id = ANY(ARRAY(
+        SELECT coalesce(
+            (SELECT id FROM workers_turn
+             WHERE visitor_id = line.visitor AND stage = 'waiting' AND lane = 'widget'
+             ORDER BY position LIMIT 1),
+            (SELECT id FROM workers_turn
+             WHERE visitor_id = line.visitor AND stage = 'waiting' AND lane = 'jobs'
+             ORDER BY position LIMIT 1)
+        )
+        FROM unnest(%(visitors)s::bigint[]) AS line (visitor)
+        WHERE (
+            SELECT id FROM workers_turn
+            WHERE visitor_id = line.visitor AND stage IN ('ready', 'resting', 'running')
+        ) IS NULL
+    ))
+    RETURNING lane
+""")
+
+_STEP_ASIDE = Statement("""
+    UPDATE workers_turn SET stage = 'waiting'
+    WHERE visitor_id = ANY(%(visitors)s::bigint[])
+      AND stage = 'ready' AND lane = 'jobs' AND attempt = 0
+""")
+
+_ENTER = Statement(f"""
+    UPDATE workers_turn
+    SET stage = CASE WHEN visitor_id IS NULL THEN 'ready' ELSE 'waiting' END,
+        position = {NEXT_POSITION}, due_at = NULL
+    WHERE id = %(turn)s
+""")
+
+
+def advance(visitor_ids: Sequence[int]) -> None:
+    """Make each visitor's next turn ready, unless one is live. They must be locked."""
+    if visitor_ids:
+        for lane in {row.lane for row in _PROMOTE.all(visitors=list(visitor_ids))}:
+            wake(lane)
+
+
+def make_way(visitor_ids: Sequence[int]) -> None:
+    """Put back jobs that are ready but not begun, which may be behind a long backlog."""
+    if visitor_ids:
+        _STEP_ASIDE.run(visitors=list(visitor_ids))
+
+
+def enter_line(turn_id: UUID, visitor_id: int | None, lane: str) -> None:
+    """Send a turn that is not live to the end of its visitor's line. They must be locked."""
+    _ENTER.run(turn=turn_id)
+    if visitor_id is None:
+        wake(lane)
+        return
+    if lane == "widget":
+        make_way([visitor_id])
+    advance([visitor_id])

@@ -1,0 +1,42 @@
+"""A worker's transactions outlast a lost connection: what is in memory is worth waiting for."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from django.db import InterfaceError, InternalError, OperationalError
+
+from tenants.scope import tenant_scope
+from workers.leases import Lease
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+def is_passing(error: BaseException) -> bool:
+    """A lost connection, a deadlock, a server that is starting or short of resources."""
+    if not isinstance(error, OperationalError | InterfaceError | InternalError):
+        return False
+    state = getattr(error.__cause__, "sqlstate", None)
+    return state is None or state[:2] in ("08", "25", "40", "53", "55", "57", "58")
+
+
+def persist(lease: Lease, write: Callable[[], T]) -> T:
+    """Run `write` in one transaction, again and again until it gets through or the lease is lost.
+
+    A commit whose answer was lost did happen, so `write` must be safe to repeat.
+    """
+    pause = 0.05
+    while True:
+        try:
+            with tenant_scope(lease.claim.tenant_id):
+                return write()
+        except Exception as error:
+            if not is_passing(error):
+                raise
+            log.warning("Postgres did not take a write, which will be tried again: %s", error)
+        lease.check()
+        time.sleep(pause)
+        pause = min(pause * 2, 1)

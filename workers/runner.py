@@ -1,0 +1,87 @@
+"""Runs one attempt of a turn, and decides how it ends."""
+
+import logging
+import random
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from turnkeep.agents.errors import Interrupted, TurnkeepError, Unavailable
+from turnkeep.agents.turn import Turn
+from turnkeep.agents.values import clean_text, shorten
+from workers.asking import MustRest, Withheld
+from workers.assembly import assemble
+from workers.commit import commit_turn
+from workers.endings import Record, end_turn, pass_fence, put_back
+from workers.leases import Lease, LeaseLost
+from workers.models.turns import Attempt, Lane, Stage
+from workers.persistence import is_passing, persist
+from workers.streams import TurnStream
+
+LONGEST_REST_SECONDS = 30
+ERROR_CHARS = 2_000
+
+log = logging.getLogger(__name__)
+
+
+def run_turn(lease: Lease) -> None:
+    claim = lease.claim
+    stream = TurnStream(claim.id, claim.attempt, lease.seconds_left)
+    turn: Turn[Any] | None = None
+    with suppress(LeaseLost):  # Whoever took the lease has ended the turn, or will.
+        try:
+            running = turn = assemble(lease, stream)
+            result = running.run()
+            lease.check()
+            stream.settle(result.reply)
+            persist(lease, lambda: commit_turn(claim, running, result))
+        except LeaseLost:
+            raise
+        except BaseException as error:  # Even `sys.exit()` in a tool only fails its own turn.
+            record, cause = _record(turn, error), error
+            persist(lease, lambda: _end_without_commit(lease, cause, record))
+
+
+def _end_without_commit(lease: Lease, error: BaseException, record: Record) -> None:
+    claim = lease.claim
+    if not pass_fence(claim):
+        return
+    rested = replace(record, outcome=Attempt.Outcome.RESTED)
+    if isinstance(error, Withheld):
+        if claim.lane == Lane.WIDGET:
+            end_turn(claim, Stage.FAILED, replace(record, extras={"withheld": True}))
+        else:
+            put_back(claim, rested, keep_deadline=False)
+    elif (seconds := _rest(error, claim.rests)) is None:
+        end_turn(claim, Stage.FAILED, record)
+    elif seconds < lease.seconds_left:
+        put_back(claim, rested, seconds=seconds)
+    else:
+        late = f"{record.error} The turn's deadline leaves no time to try again."
+        end_turn(claim, Stage.FAILED, replace(record, error=late))
+
+
+def _rest(error: BaseException, earlier_rests: int) -> float | None:
+    """How long to wait before trying again, or `None` if that would not help."""
+    if not (isinstance(error, MustRest | Unavailable) or is_passing(error)):
+        return None
+    backoff = min(0.5 * 2.0 ** min(earlier_rests, 10), LONGEST_REST_SECONDS)
+    asked = error.retry_after if isinstance(error, MustRest) else None
+    return max(backoff * random.uniform(0.5, 1), asked or 0)
+
+
+def _record(turn: Turn[Any] | None, error: BaseException) -> Record:
+    expected = isinstance(error, TurnkeepError | Interrupted)
+    message = clean_text(str(error) if expected else f"{type(error).__name__}: {error}")
+    record = Record(outcome=Attempt.Outcome.FAILED, error=message)
+    if not expected:
+        # Where, but not what: the message may quote a visitor or a secret.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        log.error("A turn raised %s at:\n%s", type(error).__name__, frames)
+    if turn is not None:
+        record = replace(record, trace=turn.trace.entries)
+        with suppress(Exception):  # The writes may be the very thing that is broken.
+            record = replace(record, changes=turn.writes.changes())
+        record = record.masked(turn.env.masked)
+    return replace(record, error=shorten(record.error or "", ERROR_CHARS))

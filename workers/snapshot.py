@@ -1,0 +1,63 @@
+"""Everything that a turn starts from, in one round trip."""
+
+from storage.datasets import SNAPSHOT_SQL as DATASETS_SQL
+from storage.knowledge import HAS_KNOWLEDGE_SQL
+from storage.notes import top_notes_sql
+from tenants.sql import Statement
+from turnkeep.agents.config import Memory
+from turnkeep.agents.memory.notes import PROMPT_NOTES
+from turnkeep.agents.values import Json
+from workers.claims import Claim
+from workers.leases import LeaseLost
+from workers.models.turns import Lane
+
+_VISIBLE = "(NOT internal OR %(sees_internal)s)"
+
+_LOAD = Statement(f"""
+    SELECT
+        (SELECT json_build_object('id', id, 'kind', kind, 'name', name)
+         FROM tenants_visitor WHERE id = %(visitor)s::bigint) AS visitor,
+        (SELECT json_agg(json_build_array(role, content) ORDER BY id) FROM (
+            SELECT id, role, content FROM workers_message
+            WHERE conversation_id = %(conversation)s ORDER BY id DESC LIMIT %(window)s
+        ) AS latest) AS history,
+        coalesce(turn.pinned_state, (
+            SELECT data FROM storage_visitorstate
+            WHERE visitor_id = %(visitor)s AND agent_id = %(agent)s::bigint
+        )) AS state,
+        CASE WHEN %(notes)s THEN {top_notes_sql(f"sticky AND {_VISIBLE}", PROMPT_NOTES)} END AS sticky,
+        CASE WHEN %(facts)s THEN {top_notes_sql(_VISIBLE, PROMPT_NOTES)} END AS leading,
+        {DATASETS_SQL} AS datasets,
+        {HAS_KNOWLEDGE_SQL} AS has_knowledge,
+        CASE WHEN turn.attempt > 1 THEN ARRAY(
+            SELECT entries FROM workers_journalpage WHERE turn_id = turn.id ORDER BY attempt, number
+        ) END AS journal,
+        chosen.model,
+        (SELECT json_build_object('kind', kind, 'base_url', base_url, 'api_key', api_key)
+         FROM tenants_provider
+         WHERE tenant_id = %(tenant)s AND slug = split_part(chosen.model, '/', 1)) AS provider,
+        tenant.paused,
+        coalesce(daily_token_budget, monthly_token_budget) IS NOT NULL AS has_budget
+    FROM workers_turn AS turn, tenants_tenant AS tenant,
+        LATERAL (SELECT coalesce(nullif(%(model)s, ''), tenant.default_model) AS model) AS chosen
+    WHERE turn.id = %(turn)s AND tenant.id = %(tenant)s
+""")
+
+
+def load_snapshot(claim: Claim, memory: Memory) -> dict[str, Json]:
+    replays_history = memory.conversation.enabled and "history" not in claim.options
+    row = _LOAD.first(
+        turn=claim.id,
+        agent=claim.agent.id,
+        model=claim.agent.model,
+        dataset=claim.agent.dataset,
+        visitor=claim.visitor_id,
+        conversation=claim.conversation_id,
+        window=memory.conversation.window if replays_history else 0,
+        notes=memory.notes,
+        facts=memory.facts,
+        sees_internal=claim.lane != Lane.WIDGET,
+    )
+    if row is None:
+        raise LeaseLost
+    return dict(row._asdict())

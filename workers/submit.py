@@ -1,0 +1,220 @@
+"""The one way in for a turn, from the API, the widget, a schedule or another turn."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import TypedDict
+from uuid import UUID
+
+from psycopg.types.json import Jsonb
+
+from tenants.base import new_id
+from tenants.names import is_slug
+from tenants.sql import Statement
+from tenants.visitors import VisitorName, ensure_visitors
+from turnkeep.agents import limits
+from turnkeep.agents.errors import Conflict, InvalidInput, NotFound, Throttled
+from turnkeep.agents.output import check_schema
+from turnkeep.agents.values import Json, check_key, clean_json, clean_text
+from workers.celery import wake
+from workers.models.turns import Lane, Turn
+from workers.order import NEXT_POSITION, advance, make_way
+
+
+class TurnOptions(TypedDict, total=False):
+    output_schema: dict[str, Json]
+    history: list[dict[str, str]]
+    """`role` and `content` pairs that stand in for the conversation's own history."""
+    instructions: str
+    """Added to the agent's own."""
+    temperature: float
+    max_tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnRequest:
+    agent: str
+    message: str
+    visitor: VisitorName | None = None
+    conversation: UUID | None = None
+    run_at: datetime | None = None
+    options: TurnOptions = field(default_factory=lambda: TurnOptions())
+    lane: str = Lane.JOBS
+    channel: str = "api"
+    """Recorded on the conversation, if this turn starts one."""
+    parent_id: UUID | None = None
+    depth: int = 0
+
+
+_AGENTS = Statement("""
+    SELECT id, slug FROM workers_agent WHERE tenant_id = %(tenant)s AND slug = ANY(%(slugs)s::text[])
+""")
+
+_CONVERSATIONS = Statement(
+    "SELECT id, visitor_id FROM workers_conversation WHERE id = ANY(%(ids)s::uuid[])"
+)
+
+_INSERT = Statement(f"""
+    WITH wanted AS (
+        SELECT *, coalesce(run_at > now(), false) AS delayed
+        FROM jsonb_to_recordset(%(turns)s) AS wanted (
+            id uuid, agent_id bigint, visitor_id bigint, conversation_id uuid, starts boolean,
+            channel text, lane text, message text, options jsonb, run_at timestamptz,
+            idempotency_key text, request_digest text, parent_id uuid, depth smallint
+        )
+    ), turn AS (
+        INSERT INTO workers_turn (
+            id, tenant_id, agent_id, visitor_id, conversation_id, lane, message, options, run_at,
+            idempotency_key, request_digest, parent_id, depth, position, due_at, stage
+        )
+        SELECT id, %(tenant)s, agent_id, visitor_id, conversation_id, lane, message, options, run_at,
+            idempotency_key, request_digest, parent_id, depth, {NEXT_POSITION},
+            CASE WHEN delayed THEN run_at END,
+            CASE WHEN delayed THEN 'scheduled' WHEN visitor_id IS NULL THEN 'ready' ELSE 'waiting' END
+        FROM wanted
+        ON CONFLICT (tenant_id, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
+        RETURNING id, lane, stage, visitor_id
+    ), conversation AS (
+        INSERT INTO workers_conversation (id, tenant_id, agent_id, visitor_id, channel)
+        SELECT conversation_id, %(tenant)s, agent_id, wanted.visitor_id, channel
+        FROM wanted JOIN turn USING (id) WHERE starts
+    )
+    SELECT * FROM turn
+""")
+
+_BACKLOG = Statement("""
+    SELECT max_waiting_turns AS cap, (
+        SELECT count(*) FROM workers_turn
+        WHERE tenant_id = %(tenant)s AND stage IN ('scheduled', 'waiting', 'ready', 'resting')
+    ) AS waiting
+    FROM tenants_tenant WHERE id = %(tenant)s
+""")
+
+_WIDGET_BACKLOG = Statement("""
+    SELECT count(*) AS waiting FROM workers_turn
+    WHERE visitor_id = %(visitor)s AND stage = 'waiting' AND lane = 'widget'
+""")
+
+
+def submit_turn(request: TurnRequest, *, idempotency_key: str | None = None) -> UUID:
+    return submit_turns([request], idempotency_key=idempotency_key)[0]
+
+
+def submit_turns(
+    requests: Sequence[TurnRequest], *, idempotency_key: str | None = None
+) -> list[UUID]:
+    """Queue all of them or none, in order. A key that was used before gives the same turns."""
+    limits.BATCH.check("turns", len(requests))
+    rows = _rows(requests)
+    if idempotency_key is not None:
+        _stamp(rows, requests, check_key(idempotency_key, "Idempotency-Key"))
+
+    inserted = _INSERT.all(turns=Jsonb(rows))
+    if len(inserted) < len(rows):
+        return _earlier_turns(rows)
+
+    in_line = [turn for turn in inserted if turn.stage == "waiting"]
+    watching = list({turn.visitor_id for turn in in_line if turn.lane == Lane.WIDGET})
+    make_way(watching)
+    advance(list({turn.visitor_id for turn in in_line}))
+    _check_backlog(watching)
+    for lane in {turn.lane for turn in inserted if turn.stage == "ready"}:
+        wake(lane)
+    return [UUID(row["id"]) for row in rows]
+
+
+def _rows(requests: Sequence[TurnRequest]) -> list[dict[str, Json]]:
+    slugs = list({request.agent for request in requests if is_slug(request.agent)})
+    agents = {row.slug: row.id for row in _AGENTS.all(slugs=slugs)}
+    visitors = ensure_visitors(request.visitor for request in requests if request.visitor)
+    continued = [request.conversation for request in requests if request.conversation]
+    owners = dict(_CONVERSATIONS.all(ids=continued)) if continued else {}
+
+    rows = []
+    for index, request in enumerate(requests):
+        visitor_id = visitors[request.visitor] if request.visitor else None
+        try:
+            if request.agent not in agents:
+                raise NotFound(f"agent: none is named {request.agent!r}.")
+            if request.conversation and owners.get(request.conversation, 0) != visitor_id:
+                raise NotFound(
+                    f"conversation: this visitor has none with id {request.conversation}."
+                )
+            rows.append(_row(_checked(request), agents[request.agent], visitor_id))
+        except (InvalidInput, NotFound) as error:
+            if len(requests) == 1:
+                raise
+            raise type(error)(f"turns.{index}.{error}") from None
+    return rows
+
+
+def _checked(request: TurnRequest) -> TurnRequest:
+    limits.MESSAGE.check("message", len(request.message))
+    message = clean_text(request.message)
+    if not message.strip():
+        raise InvalidInput("message: must not be empty.")
+    options = clean_json(request.options, "output_schema")
+    if "output_schema" in options:
+        check_schema(options["output_schema"], "output_schema")
+    return replace(request, message=message, options=options, run_at=_in_utc(request.run_at))
+
+
+def _in_utc(run_at: datetime | None) -> datetime | None:
+    if run_at and run_at.tzinfo is None:
+        raise InvalidInput("run_at: needs a time zone, such as `Z` or `+01:00`.")
+    if run_at and not 1970 <= run_at.year < 9999:
+        raise InvalidInput("run_at: the year must be between 1970 and 9998.")
+    return run_at and run_at.astimezone(UTC)
+
+
+def _row(request: TurnRequest, agent_id: int, visitor_id: int | None) -> dict[str, Json]:
+    return {
+        "id": str(new_id()),
+        "agent_id": agent_id,
+        "visitor_id": visitor_id,
+        "conversation_id": str(request.conversation or new_id()),
+        "starts": request.conversation is None,
+        "channel": request.channel,
+        "lane": request.lane,
+        "message": request.message,
+        "options": request.options,
+        "run_at": request.run_at and request.run_at.isoformat(),
+        "request_digest": "",
+        "parent_id": request.parent_id and str(request.parent_id),
+        "depth": request.depth,
+    }
+
+
+def _stamp(rows: list[dict[str, Json]], requests: Sequence[TurnRequest], key: str) -> None:
+    text = json.dumps([asdict(request) for request in requests], sort_keys=True, default=str)
+    digest = hashlib.sha256(text.encode()).hexdigest()[:32]
+    for index, row in enumerate(rows):
+        # No caller's key holds a control character, so these cannot collide with one.
+        row.update(idempotency_key=f"{key}\n{index}" if index else key, request_digest=digest)
+
+
+def _earlier_turns(rows: list[dict[str, Json]]) -> list[UUID]:
+    keys = [row["idempotency_key"] for row in rows]
+    earlier = Turn.objects.filter(idempotency_key__in=keys).only(
+        "idempotency_key", "request_digest"
+    )
+    same = {
+        t.idempotency_key: t.id for t in earlier if t.request_digest == rows[0]["request_digest"]
+    }
+    if len(same) < len(keys) or any(str(same[row["idempotency_key"]]) == row["id"] for row in rows):
+        raise Conflict("Idempotency-Key: this key was already used for a different request.")
+    return [same[key] for key in keys]
+
+
+def _check_backlog(widget_visitors: list[int]) -> None:
+    backlog = _BACKLOG.one()
+    if backlog.cap is not None and backlog.waiting > backlog.cap:
+        message = f"turns: over this tenant's cap of {backlog.cap:,} waiting turns."
+        raise Throttled(message, retry_after=30)
+    if backlog.cap is None and backlog.waiting > limits.WAITING.maximum:
+        raise Throttled(f"turns: over {limits.WAITING}.", retry_after=30)
+    for visitor_id in widget_visitors:
+        if _WIDGET_BACKLOG.one(visitor=visitor_id).waiting > limits.WIDGET_WAITING.maximum:
+            raise Throttled(f"turns: over {limits.WIDGET_WAITING}.", retry_after=5)

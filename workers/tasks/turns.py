@@ -1,0 +1,29 @@
+import logging
+import threading
+from typing import Any
+
+from celery import Task, signals
+from django.db import InterfaceError, OperationalError
+
+from workers.celery import WAKE_UP, app
+from workers.claims import claim_turn
+from workers.leases import holding
+from workers.runner import run_turn
+from workers.solo import is_suspect, run_alone
+
+log = logging.getLogger(__name__)
+
+_draining = threading.Event()
+signals.worker_shutting_down.connect(lambda **_: _draining.set(), weak=False)
+
+
+@app.task(name=WAKE_UP, bind=True)
+def wake_up(task: "Task[Any, None]") -> None:
+    """Run turns in this slot until none is ready."""
+    lane = (task.request.delivery_info or {})["routing_key"]
+    try:
+        while not _draining.is_set() and (claim := claim_turn(lane)):
+            with holding(claim) as lease:
+                (run_alone if is_suspect(claim) else run_turn)(lease)
+    except (OperationalError, InterfaceError) as error:
+        log.warning("Cannot claim a turn: %s", error)

@@ -1,0 +1,1 @@
+"""Tells a tenant's back end what happened."""
