@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from turnkeep.embedded.home import Home
 from turnkeep.embedded.parts import turnkeep_program
 from turnkeep.embedded.ports import LOOPBACK, assign_ports, http_status, require_free
 from turnkeep.embedded.postgres import Postgres
-from turnkeep.embedded.processes import running_processes, stop_processes
+from turnkeep.embedded.processes import ProcessRecord, running_processes, stop_processes
 from turnkeep.embedded.programs import ensure_installed
 from turnkeep.embedded.redis import Redis
 from turnkeep.embedded.seaweed import Seaweed
@@ -71,7 +71,7 @@ def open_stack(
     with home.lock(), ExitStack() as exits:
         if leftovers := running_processes(home):
             report("Stopping what the last run left behind")
-            stop_processes(leftovers)
+            _stop_leftovers(leftovers)
         require_free(host, port)
         services = {
             kind.name: kind(
@@ -88,6 +88,16 @@ def open_stack(
         exits.enter_context(supervisor)
         inherited = {**environment, **settings, "TURNKEEP_HOME": str(home.path)}
         yield Stack(home, host, port, services, inherited, supervisor)
+
+
+def _stop_leftovers(leftovers: list[ProcessRecord]) -> None:
+    # No time to drain: their turns are about to resume on the new workers.
+    hurried = [each if each.is_service else replace(each, stop_seconds=0) for each in leftovers]
+    try:
+        stop_processes(hurried)
+    except BaseException:  # Ctrl-C. No watchdog knows these, so finish the job.
+        stop_processes(hurried)
+        raise
 
 
 def _base_url(host: str, port: int) -> str:
