@@ -20,7 +20,7 @@ from tenants.base import new_id
 from tenants.models import Tenant
 from tenants.scope import all_tenants, tenant_scope
 from tenants.sql import Statement
-from turnkeep.agents.errors import LimitExceeded, Unavailable
+from turnkeep.agents.errors import TooLarge, Unavailable
 from turnkeep.agents.files import Content
 
 LONGEST_UPLOAD = timedelta(hours=1)
@@ -111,7 +111,7 @@ def _reserve(content: Content) -> Blob:
 def _check_quota(content: Content, quota: int) -> None:
     used = used_bytes()
     if used + content.size > quota and not _counted().filter(sha256=content.sha256).exists():
-        raise LimitExceeded(
+        raise TooLarge(
             f"file: {content.size:,} bytes do not fit the tenant's storage quota of {quota:,} bytes"
             f" (storage_quota_bytes), of which {used:,} are in use."
         )

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from storage import blobs, s3
+from storage import blobs, knowledge, s3
 from storage.models.files import StoredFile
 from storage.models.store import FileReference
 from tenants.scope import tenant_scope
@@ -153,4 +153,6 @@ def _remove(files: Iterable[StoredFile], *, at_once: bool) -> None:
     StoredFile.objects.filter(id__in=blob_ids).update(
         status=Status.GONE, name="", size=0, blob=None, turn_id=None
     )
+    if blob_ids:
+        knowledge.files_deleted(blob_ids.keys())
     blobs.release(blob_ids.values(), at_once=at_once)

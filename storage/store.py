@@ -26,6 +26,8 @@ from turnkeep.agents.values import Json
 
 ABSENT = "absent"
 """The etag of a key that has no value."""
+PRESENT = "*"
+"""The etag that matches any value."""
 
 _AFTER_SEPARATOR = "\x02"
 _UNLIMITED = 2**62
@@ -181,7 +183,8 @@ def move_subtree(*, source: str, target: str, overwrite: bool = False) -> None:
 @transaction.atomic  # A refusal must not leave the empty row that it locked.
 def _write_one(key: str, text: str | None, etag: str | None) -> None:
     rows = _lock([check_path(key)])
-    if etag is not None and etag != _etag(rows[key].value):
+    stored = rows[key].value
+    if etag not in (None, _etag(stored), stored and PRESENT):
         raise Conflict(f"key: {key!r} has changed since it was read.")
     _write(rows, {key: Write(text)}, promote=False)
 

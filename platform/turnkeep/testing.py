@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import MappingProxyType
 from typing import Any, Generic, TypeAlias
 
 from turnkeep.agents import limits
 from turnkeep.agents.agent import Agent
 from turnkeep.agents.changes import Change
+from turnkeep.agents.env import Env
 from turnkeep.agents.errors import AgentError
 from turnkeep.agents.feature import Feature
 from turnkeep.agents.files import Data, File, Files
@@ -18,6 +18,7 @@ from turnkeep.agents.journal import Journal
 from turnkeep.agents.keywords import MemoryNotes
 from turnkeep.agents.memory.builtin import visitor_memory
 from turnkeep.agents.memory.notes import PROMPT_NOTES
+from turnkeep.agents.memory.semantic import semantic
 from turnkeep.agents.model import Message, Reply, Step, ToolCall
 from turnkeep.agents.notes import Note, NoteFilter
 from turnkeep.agents.runtime import Runtime, VisitorIdentity
@@ -188,7 +189,7 @@ class Sandbox(Generic[S]):
             output_schema=schema,
             history=tuple(who.history) if who else (),
             state=who.state if who else {},
-            env=MappingProxyType(self.env),
+            env=Env.of(self.env),
             features=self._memory(notes, widget) if notes else (),
         )
         return Turn(self.agent, runtime)
@@ -199,7 +200,8 @@ class Sandbox(Generic[S]):
             return notes.top(only, PROMPT_NOTES)
 
         memory = self.agent.memory
-        return visitor_memory(memory, sticky=top(sticky_only=True), leading=top(sticky_only=False))
+        found = visitor_memory(memory, sticky=top(sticky_only=True), leading=top(sticky_only=False))
+        return [*found, semantic(memory, None)] if memory.semantic.enabled else found
 
     def _ask_model(self, step: Step, on_text: Callable[[str], None], /) -> Reply:
         self.steps.append(step)

@@ -1,0 +1,98 @@
+from typing import Any, Literal
+
+from django.http import HttpResponse
+from django.urls import register_converter
+from django.urls.converters import PathConverter
+from ninja import Query, Router, Status
+from pydantic import BaseModel, Field
+
+from storage import store
+from turnkeep.agents.errors import Conflict, InvalidInput
+from turnkeep.agents.store import Child
+from turnkeep.agents.values import Json
+from turnkeep.api.base import ApiRequest, Body, Page, Paging, encode_cursor, scoped
+from turnkeep.web.problems import problem
+
+router = Router(tags=["store"])
+
+
+class _AnyKey(PathConverter):
+    regex = r"[\s\S]+"  # With line breaks, so that such a key is refused with its reason.
+
+
+register_converter(_AnyKey, "store_key")
+
+
+class EntryIn(Body):
+    value: Json = Field(description='Any JSON. A file is `{"$file": ID}`, at any depth')
+
+
+class EntryOut(BaseModel):
+    key: str
+    value: Json
+
+
+class ChildOut(BaseModel):
+    kind: Literal["leaf", "branch"]
+    name: str
+
+
+@router.get("/store", response=Page[ChildOut])
+@scoped
+def list_children(request: ApiRequest, paging: Query[Paging], prefix: str = "") -> Any:
+    """What sits directly under `prefix`, sorted. A name can be both a leaf and a branch."""
+    found = store.list_children(prefix, after=_last_child(paging), limit=paging.limit + 1)
+    shown = found[: paging.limit]
+    more = encode_cursor(f"{shown[-1].kind}/{shown[-1].name}") if found != shown else None
+    return {"items": [vars(child) for child in shown], "next": more}
+
+
+@router.put("/store/{store_key:key}", response=EntryOut)
+@scoped
+def put_entry(request: ApiRequest, response: HttpResponse, key: str, body: EntryIn) -> Any:
+    """Honours `If-Match: ETAG` and `If-None-Match: *`."""
+    try:
+        return _present(store.set_entry(key=key, value=body.value, etag=_etag(request)), response)
+    except Conflict as error:
+        return problem(412, str(error))
+
+
+@router.get("/store/{store_key:key}", response=EntryOut)
+@scoped
+def read_entry(request: ApiRequest, response: HttpResponse, key: str) -> EntryOut:
+    return _present(store.get_entry(key), response)
+
+
+@router.delete("/store/{store_key:key}", response={204: None})
+@scoped
+def delete_entry(request: ApiRequest, key: str) -> Any:
+    """A missing key is fine. Entries below the key stay. Honours `If-Match: ETAG`."""
+    try:
+        store.delete_entry(key=key, etag=_etag(request))
+    except Conflict as error:
+        return problem(412, str(error))
+    return Status(204, None)
+
+
+def _present(entry: store.StoredValue, response: HttpResponse) -> EntryOut:
+    response["ETag"] = f'"{entry.etag}"'
+    return EntryOut(key=entry.key, value=entry.value)
+
+
+def _etag(request: ApiRequest) -> str | None:
+    if request.headers.get("If-None-Match") == "*":
+        return store.ABSENT
+    given = request.headers.get("If-Match")
+    # A proxy that compresses a response marks its etag as weak.
+    return given and given.removeprefix("W/").strip('"')
+
+
+def _last_child(paging: Paging) -> Child | None:
+    if (position := paging.after()) is None:
+        return None
+    match position.split("/"):
+        case ["leaf", name]:
+            return Child("leaf", name)
+        case ["branch", name]:
+            return Child("branch", name)
+    raise InvalidInput("cursor: it is not the `next` of a page of this list.")
