@@ -3,11 +3,9 @@
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 
-from django.db.models import Q
-
+from storage.knowledge import StoredKnowledge
 from storage.models.knowledge import Page, Passage
 from storage.notes import StoredNotes, write_notes
-from storage.search import Index, Owner
 from tenants.models import Tenant
 from tenants.scope import all_tenants, tenant_scope
 from tenants.visitors import VisitorName, ensure_visitor
@@ -38,7 +36,7 @@ def notes(contents: Mapping[str, str], **semantic: object) -> Search:
 def knowledge(texts: Sequence[str], **semantic: object) -> Search:
     """A new tenant's agent with these passages. Searching gives texts."""
     tenant, agent, settings = _tenant(semantic)
-    index = Index(Passage, tenant, Owner(agent_id=agent.id))
+    index = StoredKnowledge(tenant, agent.id).index
     for start in range(0, len(texts), 1_000):
         batch = texts[start : start + 1_000]
         with tenant_scope(tenant):
@@ -47,10 +45,8 @@ def knowledge(texts: Sequence[str], **semantic: object) -> Search:
     _embed(tenant)
 
     def search(query: str, limit: int) -> list[str]:
-        scoring = scoring_for(tenant, settings)
-        live = Q(page__state="live")
-        hits = index.search(query, limit, only=live, scoring=scoring, related=["page"])
-        return [hit.document.text for hit in hits]
+        stored = StoredKnowledge(tenant, agent.id, scoring_for(tenant, settings))
+        return [hit.document.text for hit in stored.search(query, limit)]
 
     return search
 

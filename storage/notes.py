@@ -10,9 +10,10 @@ from storage.search import Index, Owner, Scoring, postings
 from tenants.scope import tenant_scope
 from tenants.sql import Statement
 from turnkeep.agents import limits
+from turnkeep.agents.errors import NotFound
 from turnkeep.agents.keywords.notes import note_terms
 from turnkeep.agents.notes import IMPORTANCE, Note, NoteFilter, PendingNotes, ScoredNote
-from turnkeep.agents.values import dump_json
+from turnkeep.agents.values import check_key, dump_json
 
 _COLUMNS = ", ".join(rows.FIELDS)
 
@@ -67,6 +68,12 @@ def write_notes(visitor_id: int, pending: PendingNotes, *, turn_id: UUID | None 
     total = postings.append(corpus.id, corpus.first, analysed)
     if total > corpus.before:  # A visitor who is over a lowered limit can still be corrected.
         limits.NOTES.check("notes", total)
+
+
+def get_note(visitor_id: int, key: str) -> rows.Note:
+    if note := rows.Note.objects.filter(visitor_id=visitor_id, key=check_key(key)).first():
+        return note
+    raise NotFound(f"key: this visitor has no note {key!r}.")
 
 
 def top_notes_sql(condition: str, limit: int) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.models import Model
 
-from tenants.constraints import _DeferredConstraint as DeferredConstraint
+from tenants.constraints import DeferredConstraint
 
 BLOCK_DOCUMENTS = 1_000
 """Postings are 8 bytes each, so a term's postings for this many documents fit in one page."""

@@ -7,8 +7,7 @@ rows of the small ones.
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from django.db.models import F, FilteredRelation, Q, QuerySet
-from django.db.models.functions import Coalesce
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from pgvector.django import CosineDistance
 
 from storage.models.search import Corpus, Document, Vector, VectorSpace
@@ -55,9 +54,10 @@ def _measure(vectors: QuerySet[Vector], meaning: Meaning, count: int) -> dict[in
 
 def behind(embedder: str) -> QuerySet[Corpus]:
     """The corpora with documents that this embedder has not seen."""
-    space = FilteredRelation("spaces", condition=Q(spaces__embedder=embedder))
-    corpora = Corpus.objects.alias(space=space).filter(documents__gt=0)
-    return corpora.filter(next_position__gt=Coalesce(F("space__next_position"), 0))
+    finished = VectorSpace.objects.filter(
+        corpus=OuterRef("id"), embedder=embedder, next_position__gte=OuterRef("next_position")
+    )
+    return Corpus.objects.filter(~Exists(finished), documents__gt=0)
 
 
 def drop_spaces(embedder: str, *, keep: Q | None) -> None:

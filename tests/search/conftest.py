@@ -1,8 +1,8 @@
 import pytest
 
-from tests.search.support import Shelf, new_tenant
+from tests.search.support import Shelf
 
 
 @pytest.fixture
-def shelf():
-    return Shelf(new_tenant())
+def shelf(tenant):
+    return Shelf(tenant.id)

@@ -1,5 +1,3 @@
-import secrets
-
 from storage.models.notes import Note as NoteRow
 from storage.models.search import Corpus, PostingBlock
 from storage.notes import StoredNotes, write_notes
@@ -10,11 +8,6 @@ from tenants.visitors import VisitorName, ensure_visitor, lock_visitor
 from turnkeep.agents.keywords.bm25 import invert
 from turnkeep.agents.keywords.notes import note_terms
 from turnkeep.agents.notes import Note, NoteFilter
-
-
-def new_tenant():
-    with all_tenants(reason="a test's tenant"):
-        return Tenant.objects.create(slug=f"search-{secrets.token_hex(6)}").id
 
 
 class Shelf:

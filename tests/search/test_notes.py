@@ -12,7 +12,7 @@ from storage.notes import top_notes_sql, write_notes
 from tenants.models import Visitor
 from tenants.scope import tenant_scope
 from tenants.sql import Statement
-from tests.search.support import Shelf, new_tenant
+from tests.search.support import Shelf
 from turnkeep.agents import limits
 from turnkeep.agents.errors import LimitExceeded
 from turnkeep.agents.keywords import MemoryNotes, bm25
@@ -170,10 +170,10 @@ def test_the_limit_refuses_new_notes_but_not_corrections(shelf, monkeypatch):
     shelf.assert_index_is_exact()
 
 
-def test_other_visitors_and_tenants_change_nothing(shelf):
+def test_other_visitors_and_tenants_change_nothing(shelf, make_tenant):
     shelf.put(mine="Likes tea", pet="Has a cat")
     alone = shelf.search("tea")
-    outsider = Shelf(new_tenant())
+    outsider = Shelf(make_tenant().id)
     for other in (Shelf(shelf.tenant_id, "bob"), outsider):
         other.put(*(Note(f"n{n}", "tea") for n in range(30)))
 

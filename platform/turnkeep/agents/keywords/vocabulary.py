@@ -44,7 +44,7 @@ FUNCTION_WORDS = """
     ですか ますか ください อะไร ที่ไหน เมื่อไหร่ เมื่อใด อย่างไร เท่าไหร่ เท่าใด ทำไม ใคร
 """
 """Of other languages. They are indexed, since one language's particle is another's noun, but count
-for little in a query. Question words matter most: they are rare in answers, so they look telling."""
+for little in a query. Question words matter most: being rare in answers, they look telling."""
 
 SMALL_TALK = """
     afternoon ah alright appreciate awesome bye cheers cool day evening fine get give go good
