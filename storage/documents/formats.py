@@ -27,7 +27,8 @@ _UNSUPPORTED = {
     b"{\\rtf": "an RTF file; save it as DOCX",
     b"\x89PNG": "an image",
     b"\xff\xd8\xff": "an image",
-    b"GIF8": "an image",
+    b"GIF87a": "an image",
+    b"GIF89a": "an image",
 }
 _PROLOGUE = r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*)*+"
 _HTML = re.compile(_PROLOGUE + r"<(?:!doctype\s+html|html|head|body)\b", re.I | re.S)

@@ -34,7 +34,7 @@ def split(blocks: Iterable[Block], size: int = PASSAGE_BYTES) -> list[Passage]:
     passages = []
     for trail, content in _sections(blocks):
         pieces = [piece for block in content for piece in _pieces(block, size)]
-        heading = TRAIL_SEPARATOR.join(trail)
+        heading = TRAIL_SEPARATOR.join(dict.fromkeys(trail))
         for body in list(_pack(pieces, size, "\n\n")) or [""]:
             passages.append(f"{heading}\n{body}".strip())
     return [passage for passage in passages if passage]

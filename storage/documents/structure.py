@@ -62,8 +62,12 @@ def _header_position(rows: list[list[str]]) -> int:
     """The first row that fills about as many cells as the rows near it."""
     filled = [sum(map(bool, row)) for row in rows[:50]]
     usual = max(filled, key=lambda count: (filled.count(count) * (count > 1), count))
-    enough = usual if usual <= 2 else max(2, usual * 0.6)
-    return next(position for position, count in enumerate(filled) if count >= enough)
+    enough = usual if usual <= 3 else usual * 0.6
+    first = next(position for position, count in enumerate(filled) if count >= enough)
+    # A header may leave its corner empty, above a column of names.
+    if first and list(map(bool, rows[first - 1])) == [False, *map(bool, rows[first][1:])]:
+        return first - 1
+    return first
 
 
 def _without_empty_columns(rows: list[list[str]]) -> list[list[str]]:

@@ -107,6 +107,15 @@ def test_a_sitemap_index_gives_its_pages_and_not_their_links(site):
     assert paths(site, crawl(site, "/sitemap.xml", links=False)) == ["/a"]
 
 
+def test_a_sitemap_cannot_send_the_crawler_to_another_site(site):
+    with Site() as other:
+        site.pages = {"/map": sitemap(f"{other.url}/a")}
+        crawling = crawl(site, "/map", links=False)
+
+        assert list(crawling) == other.requested == []
+        assert "not on the same site" in crawling.skipped[f"{other.url}/a"]
+
+
 def test_a_crawl_finds_pages_that_only_the_sitemap_lists(site):
     site.pages = {
         "/robots.txt": f"Sitemap: {site.url}/map",

@@ -60,6 +60,14 @@ def test_a_csv_title_and_header_go_with_every_row():
     assert sum(passage.count("yes") for passage in found) == 300
 
 
+def test_the_header_is_found_below_metadata_and_with_an_empty_corner():
+    text = "Prices\nExported,today\n\n,Small,Large\nTea,1,2\nMilk,3,4\n"
+
+    assert passages(text, "x.csv") == [
+        "Prices\nExported today\n\n | Small | Large\nTea | 1 | 2\nMilk | 3 | 4"
+    ]
+
+
 def test_a_csv_quote_left_open_is_reported_with_its_line():
     with pytest.raises(Unreadable, match="line 3 opens a quote"):
         passages('a,b\n1,2\n3,"four\n5,6\n', "x.csv")

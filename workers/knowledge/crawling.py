@@ -61,6 +61,7 @@ class Crawl:
     ) -> None:
         self.skipped: dict[str, str] = {}
         self._start = url
+        self._folder = ""
         self._follow_links = follow_links
         self._max_pages = max_pages
         self._known = known
@@ -81,9 +82,11 @@ class Crawl:
             yield Found(self._start, first)
         if not (first.is_sitemap or self._follow_links):
             return
-        self._enqueue(first.links)
-        if not first.is_sitemap:
-            self._enqueue(self._rules(self._start).sitemaps)
+        if first.is_sitemap:
+            self._enqueue_listed(first.links)
+        else:
+            self._folder = self._start.partition("?")[0].rpartition("/")[0] + "/"
+            self._enqueue([*first.links, *self._rules(self._start).sitemaps])
         for _ in range(_REQUESTS_PER_PAGE * self._max_pages + 20):
             if self._queue and (found := self._visit(self._queue.popleft())):
                 yield found
@@ -121,9 +124,12 @@ class Crawl:
         except (Unfetchable, Unreadable, outbound.OutboundError) as error:
             self.skipped[url] = str(error)
             return None
-        if document.is_sitemap or self._follow_links:
-            self._enqueue(document.links, first=document.is_sitemap)
-        return None if document.is_sitemap or document.noindex else Found(url, document)
+        if document.is_sitemap:
+            self._enqueue_listed(document.links)
+            return None
+        if self._follow_links:
+            self._enqueue(document.links)
+        return None if document.noindex else Found(url, document)
 
     def _document(self, response: httpx2.Response) -> Document:
         _require_success(response)
@@ -131,9 +137,15 @@ class Crawl:
         origin = Origin(response.url.path, content_type, str(response.url))
         return self._read(response.content, origin)
 
+    def _enqueue_listed(self, links: list[str]) -> None:
+        self._enqueue(links, first=True)
+        for link in links:
+            with suppress(ValueError):
+                if _site(link).lower() != _site(self._start):
+                    self.skipped[link] = "It is not on the same site as the sitemap."
+
     def _enqueue(self, links: Iterable[str], *, first: bool = False) -> None:
         """Links into the folder where the crawl began go before the rest of the site."""
-        folder = self._start.partition("?")[0].rpartition("/")[0] + "/"
         new = []
         for link in links:
             with suppress(ValueError, httpx2.InvalidURL):
@@ -142,7 +154,7 @@ class Crawl:
                     self._seen.add(url)
                     new.append(url)
         waiting = [*new, *self._queue] if first else [*self._queue, *new]
-        self._queue = deque(sorted(waiting, key=lambda url: not url.startswith(folder)))
+        self._queue = deque(sorted(waiting, key=lambda url: not url.startswith(self._folder)))
 
     def _is_new_page(self, url: str) -> bool:
         parts = urlsplit(url)

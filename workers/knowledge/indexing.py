@@ -94,7 +94,9 @@ class _Indexing:
     def _content(self) -> tuple[bytes, Origin]:
         if self._source.kind == Source.Kind.TEXT:
             return self._source.text.encode(), Origin()
-        file, stream = open_file(tenant_id=self._source.tenant_id, file_id=self._source.file_id)
+        file, stream = open_file(
+            tenant_id=self._source.tenant_id, file_id=str(self._source.file_id)
+        )
         with closing(stream):
             limits.SOURCE.check("file", file.size)
             return stream.read(), Origin(file.name)
@@ -172,7 +174,7 @@ class _Indexing:
 
     def _listed_skips(self) -> list[dict[str, str]]:
         skips = list(self._skipped.items())[:LISTED_SKIPS]
-        return [{"url": url, "reason": clean_text(reason)} for url, reason in skips]
+        return [{"url": clean_text(url), "reason": clean_text(reason)} for url, reason in skips]
 
     def _why_empty(self) -> str:
         for url, reason in self._skipped.items():

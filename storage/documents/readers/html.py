@@ -3,17 +3,14 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from copy import deepcopy
-from typing import Any, TypeAlias
 from urllib.parse import urljoin
 
 import lxml.html
 
 from storage.documents.decoding import decode_text
+from storage.documents.readers.main_content import Element, main_content
 from storage.documents.splitting import split
 from storage.documents.structure import Block, Document, Heading, Paragraph, one_line, table_of
-
-Element: TypeAlias = Any
 
 _CHARSET = re.compile(rb"<(?:meta|\?xml)[^>]+(?:charset|encoding)\s*=\s*[\"']?([\w-]+)", re.I)
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
@@ -22,18 +19,6 @@ _INLINE = {
     *("i", "img", "ins", "kbd", "label", "mark", "nobr", "q", "rt", "ruby", "s", "samp", "small"),
     *("span", "strong", "sub", "sup", "time", "tt", "u", "var", "wbr"),
 }
-_NEVER_CONTENT = (
-    "//script | //style | //template | //noscript | //svg | //iframe | //select | //nav | //dialog"
-    " | //*[@role='navigation' or @role='banner' or @role='contentinfo' or @role='dialog']"
-    " | //*[self::header or self::footer or self::aside]"
-    "[not(ancestor::main or ancestor::article or ancestor::section or ancestor::*[@role='main'])]"
-    "[not(self::header and .//h1 and not(//h1[not(ancestor::header)]))]"
-    " | //a[normalize-space()='¶' or normalize-space()='#']"
-)
-_HTML_FOR_EXTRACTED = {"row": "tr", "cell": "td", "item": "li", "list": "ul", "lb": "br"}
-_HTML_FOR_EXTRACTED |= {"hi": "span", "ref": "span"}
-_SHORT_PAGE = 500
-"""Characters below which the extractor's statistics mean nothing."""
 
 
 def read(data: bytes, *, charset: str, url: str) -> Document:
@@ -46,7 +31,7 @@ def read(data: bytes, *, charset: str, url: str) -> Document:
     title = one_line(page.findtext(".//title") or "")
     robots = _robots_directives(page)
     links = [] if robots & {"nofollow", "none"} else list(dict.fromkeys(_links(page, url)))
-    blocks = list(_blocks(_main_content(page)))
+    blocks = list(_blocks(main_content(page)))
     if blocks and not any(isinstance(block, Heading) and block.level == 1 for block in blocks):
         blocks.insert(0, Heading(0, title))
     return Document(split(blocks), title, links, noindex=bool(robots & {"noindex", "none"}))
@@ -62,31 +47,6 @@ def _links(page: Element, url: str) -> Iterator[str]:
     for anchor in page.xpath("//a[@href][not(contains(@rel, 'nofollow'))]"):
         with suppress(ValueError):
             yield urljoin(urljoin(url, base), anchor.get("href").strip())
-
-
-def _main_content(page: Element) -> Element:
-    """What the author marked as such, or else what the extractor takes for it."""
-    for element in page.xpath(f"//head/title | {_NEVER_CONTENT}"):
-        if element.getparent() is not None:
-            element.drop_tree()
-    for landmark in ("//main[not(@hidden)] | //*[@role='main']", "//article[.//h1]"):
-        if len(marked := page.xpath(landmark)) == 1 and marked[0].text_content().strip():
-            return marked[0]
-    if len(one_line(page.text_content())) < _SHORT_PAGE:
-        return page
-    extracted = _extracted(page)
-    return page if extracted is None else extracted
-
-
-def _extracted(page: Element) -> Element | None:
-    from trafilatura import bare_extraction
-
-    found: Any = bare_extraction(deepcopy(page), include_comments=False, favor_recall=True)
-    if found is None:
-        return None
-    for element in found.body.iter("head", *_HTML_FOR_EXTRACTED):
-        element.tag = _HTML_FOR_EXTRACTED.get(element.tag) or element.get("rend", "h2")
-    return found.body
 
 
 def _blocks(element: Element) -> Iterator[Block]:

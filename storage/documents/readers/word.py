@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import docx
+from docx.oxml import parse_xml
 from docx.oxml.ns import qn
 from docx.table import Table as WordTable
 from docx.text.paragraph import Paragraph as WordParagraph
@@ -87,7 +88,7 @@ def _cells(row: Any) -> list[str]:
 def _footnotes(document: Any) -> Iterator[Block]:
     for link in document.part.rels.values():
         if link.reltype.endswith(("/footnotes", "/endnotes")):
-            notes = [_text(note).strip() for note in docx.oxml.parse_xml(link.target_part.blob)]
+            notes = [_text(note).strip() for note in parse_xml(link.target_part.blob)]
             if any(notes):
                 yield Heading(1, "Notes")
                 yield from map(Paragraph, notes)
