@@ -168,7 +168,7 @@ class Migration(migrations.Migration):
                 (
                     "terms",
                     models.TextField(
-                        editable=False, help_text="Where its postings are, to remove them."
+                        editable=False, help_text="Its distinct terms, with spaces between."
                     ),
                 ),
                 ("length", models.IntegerField(editable=False)),
@@ -308,7 +308,7 @@ class Migration(migrations.Migration):
                 (
                     "terms",
                     models.TextField(
-                        editable=False, help_text="Where its postings are, to remove them."
+                        editable=False, help_text="Its distinct terms, with spaces between."
                     ),
                 ),
                 ("length", models.IntegerField(editable=False)),
@@ -1059,6 +1059,10 @@ class Migration(migrations.Migration):
                 on_delete="CASCADE",
                 target="storage_storedfile",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="vectorspace",
+            index=models.Index(fields=["tenant", "embedder"], name="space_of_tenant"),
         ),
         migrations.AddConstraint(
             model_name="vectorspace",

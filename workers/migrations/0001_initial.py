@@ -505,6 +505,120 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "deliveries",
             },
         ),
+        migrations.CreateModel(
+            name="Widget",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "key",
+                    models.CharField(
+                        editable=False, help_text="Public: it is in the page.", unique=True
+                    ),
+                ),
+                (
+                    "identity_secret",
+                    tenants.encryption.EncryptedTextField(
+                        editable=False, help_text="Signs the site's JWTs."
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "origins",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.CharField(), blank=True, default=list, size=None
+                    ),
+                ),
+                (
+                    "is_demo",
+                    models.BooleanField(
+                        default=False,
+                        editable=False,
+                        help_text="Also runs on this server's own pages.",
+                    ),
+                ),
+                (
+                    "messages_per_minute",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="From all visitors. Empty: the installation's default.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "title",
+                    models.CharField(
+                        blank=True, help_text="Empty: the agent's label.", max_length=80
+                    ),
+                ),
+                ("greeting", models.TextField(blank=True)),
+                (
+                    "suggestions",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.CharField(), blank=True, default=list, size=None
+                    ),
+                ),
+                ("color", models.CharField(default="#2456d6", max_length=7)),
+                (
+                    "position",
+                    models.CharField(
+                        choices=[("right", "Right"), ("left", "Left")], default="right"
+                    ),
+                ),
+                (
+                    "theme",
+                    models.CharField(
+                        choices=[
+                            ("auto", "As the visitor's device"),
+                            ("light", "Light"),
+                            ("dark", "Dark"),
+                        ],
+                        default="auto",
+                    ),
+                ),
+                (
+                    "language",
+                    models.CharField(default="en", help_text="That of the labels.", max_length=35),
+                ),
+                (
+                    "labels",
+                    models.JSONField(
+                        blank=True, default=dict, help_text="Only those that are changed."
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(), editable=False
+                    ),
+                ),
+                (
+                    "agent",
+                    tenants.base.Link(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="widgets",
+                        to="workers.agent",
+                    ),
+                ),
+                (
+                    "tenant",
+                    tenants.base.TenantLink(
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "base_manager_name": "objects",
+            },
+        ),
         migrations.AddConstraint(
             model_name="agent",
             constraint=models.UniqueConstraint(fields=("tenant", "slug"), name="agent_slug"),
@@ -758,6 +872,21 @@ class Migration(migrations.Migration):
                 name="workers_delivery_visitor_fk",
                 on_delete="CASCADE",
                 target="tenants_visitor",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="widget",
+            constraint=tenants.constraints.RowSecurity(
+                column="tenant_id", name="workers_widget_isolation"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="widget",
+            constraint=tenants.constraints.SameTenant(
+                column="agent_id",
+                name="workers_widget_agent_fk",
+                on_delete="CASCADE",
+                target="workers_agent",
             ),
         ),
     ]
