@@ -99,7 +99,7 @@ def claim_turn(lane: str) -> Claim | None:
             after=_last_served.get(lane, 0),
             slots=settings.TENANT_SLOTS,
             lease=float(settings.LEASE_SECONDS),
-            allowed=float(settings.DEADLINE_SECONDS.get(lane, settings.DEADLINE_SECONDS["jobs"])),
+            allowed=float(settings.DEADLINE_SECONDS[lane]),
         )
     if row is None:
         return None

@@ -14,6 +14,7 @@ from tenants.scope import all_tenants, tenant_scope
 from turnkeep.agents.errors import InvalidInput
 from turnkeep.demo_model import demo_endpoint
 from workers.agents import AgentSpec, save_agent
+from workers.widgets import ensure_demo_widget
 
 OPERATOR = "admin"
 TENANT = "demo"
@@ -37,7 +38,8 @@ def ensure_demo() -> Demo:
             tenant = create_tenant(slug=TENANT, name="Demo")
             with tenant_scope(tenant.id):
                 _, api_key = issue_key(name="demo")
-                save_agent(AGENT, AgentSpec(label="Assistant", instructions=INSTRUCTIONS))
+                spec = AgentSpec(label="Assistant", instructions=INSTRUCTIONS)
+                ensure_demo_widget(save_agent(AGENT, spec))
         if tenant:
             with tenant_scope(tenant.id):
                 Tenant.objects.update(default_model=_demo_model())

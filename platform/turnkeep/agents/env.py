@@ -43,7 +43,7 @@ class Env(Mapping[str, str]):
         match value:
             case str():
                 for secret in sorted(self._secrets_read, key=len, reverse=True):
-                    value = value.replace(secret, MASK)
+                    value = _without_start_of(secret, value.replace(secret, MASK))
             case list():
                 return [self.masked(item) for item in value]
             case dict():
@@ -53,3 +53,12 @@ class Env(Mapping[str, str]):
     @cached_property
     def _variables(self) -> Variables:
         return self._load()
+
+
+def _without_start_of(secret: str, text: str) -> str:
+    """For text that was shortened in the middle of a secret."""
+    if text.endswith("…"):
+        for length in range(min(len(secret), len(text)) - 1, SHORTEST_MASKED - 1, -1):
+            if text.endswith(f"{secret[:length]}…"):
+                return text[: -length - 1] + MASK
+    return text

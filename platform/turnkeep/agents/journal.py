@@ -37,8 +37,13 @@ class Journal:
         return json.loads(self._earlier[key] if self._replaying else self._record(key, fetch()))
 
     def call(self, kind: str, request: Json, fetch: Callable[[], Json]) -> Json:
-        """A read that is paid for, so it is saved as soon as it is answered."""
-        answer = self.read(kind, request, fetch)
+        """A read that is paid for: what led to it is saved first, and its answer at once."""
+
+        def paid() -> Json:
+            self.flush()
+            return fetch()
+
+        answer = self.read(kind, request, paid)
         self.flush()
         return answer
 

@@ -6,7 +6,7 @@ import re
 from typing import Any, TypeAlias
 
 from turnkeep.agents import limits
-from turnkeep.agents.errors import InvalidInput
+from turnkeep.agents.errors import InvalidInput, LimitExceeded
 
 Json: TypeAlias = Any
 
@@ -68,7 +68,7 @@ def parse_json(text: str | bytes, field: str) -> Json:
     try:
         return json.loads(text)
     except RecursionError:
-        raise InvalidInput(f"{field}: over {limits.NESTING}.") from None
+        raise LimitExceeded(f"{field}: over {limits.NESTING}.") from None
     except ValueError as error:
         raise InvalidInput(f"{field}: not valid JSON: {error}.") from None
 

@@ -1,7 +1,7 @@
 from typing import Any
 
 from ninja import Query, Router, Status
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from turnkeep.agents.config import Memory
 from turnkeep.agents.values import Json
@@ -11,6 +11,10 @@ from workers.definitions import effective_memory
 from workers.models.agents import Agent
 
 router = Router(tags=["agents"])
+
+
+class AgentIn(AgentSpec):
+    slug: str | None = Field(default=None, exclude=True, description="Ignored: the path names it")
 
 
 class AgentOut(BaseModel):
@@ -41,7 +45,7 @@ def list_agents(request: ApiRequest, paging: Query[Paging]) -> Any:
 
 @router.put("/agents/{slug}", response=AgentOut)
 @scoped
-def put_agent(request: ApiRequest, slug: str, body: AgentSpec) -> AgentOut:
+def put_agent(request: ApiRequest, slug: str, body: AgentIn) -> AgentOut:
     return _present(save_agent(slug, body))
 
 

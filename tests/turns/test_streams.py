@@ -1,0 +1,84 @@
+from itertools import islice
+
+from tenants.redis import redis_client
+from tests.support.model_server import call, cut, fail, hold, say
+from workers.streams import TurnStream, stream_key
+
+
+def text_of(events):
+    text = ""
+    for event in events:
+        if event["event"] == "reset":
+            text = ""
+        elif event["event"] == "delta":
+            text += event["data"]["text"]
+    return text
+
+
+def test_text_arrives_before_the_commit_and_done_after_it(api, model_server, gate):
+    api.agent(server=model_server)
+    model_server.script(call("list_notes"), hold(gate, say("Hel", "lo"), after=1))
+    turn = api.submit("hi", visitor="ada")
+    events = api.events(turn)
+
+    tool, first = islice(events, 2)
+    assert (tool["data"]["name"], first["data"]) == ("list_notes", {"text": "Hel"})
+    assert api.items(f"/conversations/{turn['conversation']}/messages") == []
+    gate.set()
+
+    second, done = events
+    assert (second["data"], done["event"]) == ({"text": "lo"}, "done")
+    assert done["data"]["reply"] == "Hello"
+
+
+def test_a_dropped_stream_resumes_with_each_piece_once(api, model_server):
+    api.agent(server=model_server)
+    model_server.script(say(*"abcdef"))
+    turn = api.submit("hi")
+
+    seen = list(islice(api.events(turn), 3))
+    seen += api.events(turn, **{"Last-Event-ID": seen[-1]["id"]})
+
+    assert text_of(seen) == "abcdef"
+
+
+def test_text_from_a_cut_stream_is_taken_back(api, model_server):
+    api.agent(server=model_server)
+    model_server.script(cut("Wrong st"), say("Right."))
+
+    events = list(api.events(api.submit("hi")))
+
+    assert [event["event"] for event in events] == ["delta", "reset", "delta", "done"]
+    assert text_of(events) == "Right."
+
+
+def test_drafts_are_not_streamed_and_the_text_ends_as_the_reply(api, model_server):
+    api.agent(server=model_server, code="shouter")
+    model_server.script("private thoughts", "hello")
+
+    events = list(api.events(api.submit("hi")))
+
+    assert "private thoughts" not in str(events)
+    assert text_of(events) == events[-1]["data"]["reply"] == "HELLO"
+
+
+def test_the_end_is_answered_from_postgres_when_redis_has_nothing(api, model_server):
+    api.agent(server=model_server)
+    model_server.script(fail(400, "Refused."))
+    turn = api.run("hi")
+    redis_client().delete(stream_key(turn["id"]))
+
+    (event,) = api.events(turn)
+
+    assert (event["event"], event["data"]["status"]) == ("error", "failed")
+
+
+def test_text_from_a_worker_that_lost_the_turn_is_ignored(api):
+    api.agent()
+    turn = api.submit("hi", run_at="2200-01-01T00:00:00Z")
+    stale, current = TurnStream(turn["id"], 1, 60), TurnStream(turn["id"], 2, 60)
+    current.text("new")
+    stale.text("old")
+    api.ok("POST", f"/turns/{turn['id']}/cancel")
+
+    assert text_of(api.events(turn)) == "new"
