@@ -117,6 +117,112 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Dataset",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("slug", models.SlugField(db_index=False, max_length=64, verbose_name="id")),
+                ("label", models.CharField(max_length=200)),
+                ("fields", models.JSONField()),
+                ("revalidate_after_days", models.FloatField(blank=True, null=True)),
+                ("retain_days", models.FloatField(blank=True, null=True)),
+                (
+                    "profile",
+                    models.BooleanField(
+                        default=False, help_text="Known to all the tenant's agents."
+                    ),
+                ),
+                (
+                    "updated_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(), editable=False
+                    ),
+                ),
+                (
+                    "tenant",
+                    tenants.base.TenantLink(
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="DatasetVersion",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.PositiveIntegerField()),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("open", "open"),
+                            ("complete", "complete"),
+                            ("expired", "expired"),
+                            ("abandoned", "abandoned"),
+                        ]
+                    ),
+                ),
+                ("answers", models.JSONField(default=dict)),
+                (
+                    "prompts",
+                    models.JSONField(
+                        default=dict, help_text="By field, as they stood at completion."
+                    ),
+                ),
+                (
+                    "superseded",
+                    models.BooleanField(
+                        db_default=False, help_text="A later version was completed."
+                    ),
+                ),
+                (
+                    "opened_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("completed_at", models.DateTimeField(null=True)),
+                ("expired_at", models.DateTimeField(null=True)),
+                (
+                    "dataset",
+                    tenants.base.Link(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="versions",
+                        to="storage.dataset",
+                    ),
+                ),
+                (
+                    "tenant",
+                    tenants.base.TenantLink(
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "visitor",
+                    tenants.base.Link(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="dataset_versions",
+                        to="tenants.visitor",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Entry",
             fields=[
                 (
@@ -154,6 +260,35 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "entries",
             },
+        ),
+        migrations.CreateModel(
+            name="NameRequest",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "tenant",
+                    tenants.base.TenantLink(
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "visitor",
+                    tenants.base.Link(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="tenants.visitor",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Note",
@@ -794,6 +929,83 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddConstraint(
+            model_name="dataset",
+            constraint=models.UniqueConstraint(fields=("tenant", "slug"), name="dataset_slug"),
+        ),
+        migrations.AddConstraint(
+            model_name="dataset",
+            constraint=tenants.constraints.RowSecurity(
+                column="tenant_id", name="storage_dataset_isolation"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="dataset",
+            constraint=tenants.constraints.SameTenant(
+                column="tenant_id",
+                name="storage_dataset_tenant_fk",
+                on_delete="CASCADE",
+                target="tenants_tenant",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="datasetversion",
+            index=models.Index(fields=["visitor"], name="versions_of_visitor"),
+        ),
+        migrations.AddIndex(
+            model_name="datasetversion",
+            index=models.Index(
+                condition=models.Q(("status", "complete")),
+                fields=["dataset", "completed_at"],
+                name="versions_to_expire",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="datasetversion",
+            index=models.Index(
+                condition=models.Q(("status", "expired")),
+                fields=["dataset", "superseded", "expired_at"],
+                name="versions_to_delete",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="datasetversion",
+            constraint=models.UniqueConstraint(
+                fields=("dataset", "visitor", "number"), name="version_number"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="datasetversion",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("status", "open")),
+                fields=("visitor", "dataset"),
+                name="one_open_version",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="datasetversion",
+            constraint=tenants.constraints.RowSecurity(
+                column="tenant_id", name="storage_datasetversion_isolation"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="datasetversion",
+            constraint=tenants.constraints.SameTenant(
+                column="visitor_id",
+                name="storage_datasetversion_visitor_fk",
+                on_delete="CASCADE",
+                target="tenants_visitor",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="datasetversion",
+            constraint=tenants.constraints.SameTenant(
+                column="dataset_id",
+                name="storage_datasetversion_dataset_fk",
+                on_delete="CASCADE",
+                target="storage_dataset",
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="entry",
             constraint=models.UniqueConstraint(fields=("tenant", "path"), name="entry_path"),
         ),
@@ -810,6 +1022,25 @@ class Migration(migrations.Migration):
                 name="storage_entry_tenant_fk",
                 on_delete="CASCADE",
                 target="tenants_tenant",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="namerequest",
+            constraint=models.UniqueConstraint(fields=("visitor",), name="one_name_request"),
+        ),
+        migrations.AddConstraint(
+            model_name="namerequest",
+            constraint=tenants.constraints.RowSecurity(
+                column="tenant_id", name="storage_namerequest_isolation"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="namerequest",
+            constraint=tenants.constraints.SameTenant(
+                column="visitor_id",
+                name="storage_namerequest_visitor_fk",
+                on_delete="CASCADE",
+                target="tenants_visitor",
             ),
         ),
         migrations.AddIndex(
