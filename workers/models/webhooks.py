@@ -1,5 +1,6 @@
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from tenants.base import Link, TenantModel, new_id
@@ -19,6 +20,11 @@ class Webhook(TenantModel):
     url = models.CharField("URL", max_length=2000)
     events = ArrayField(models.CharField(choices=Event))
     secret = EncryptedTextField(editable=False)
+    previous_secret = EncryptedTextField(null=True, editable=False)
+    rotated_at = models.DateTimeField(null=True, editable=False)
+    leased_until = models.DateTimeField(
+        db_default=Now(), editable=False, help_text="Until then, one sender has it to itself."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "slug"], name="webhook_slug")]
@@ -28,15 +34,39 @@ class Webhook(TenantModel):
 
 
 class Delivery(TenantModel):
+    """One event on its way to one webhook."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        DELIVERED = "delivered"
+        FAILED = "failed"
+
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
-    webhook = Link(Webhook, models.CASCADE, related_name="deliveries")
+    webhook = Link(Webhook, models.CASCADE, related_name="deliveries", db_index=False)
     visitor = Link("tenants.Visitor", models.CASCADE, null=True, related_name="+")
     event = models.CharField(choices=Event)
     data = models.JSONField()
     created_at = models.DateTimeField(db_default=Now())
 
+    status = models.CharField(choices=Status, default=Status.PENDING)
+    queued_at = models.DateTimeField(db_default=Now(), help_text="A redelivery moves it.")
+    next_attempt_at = models.DateTimeField(null=True, db_default=Now())
+    failures = models.SmallIntegerField(default=0, help_text="Since it was queued.")
+    attempts = models.JSONField(
+        default=list, help_text="The latest, oldest first: `at`, `status_code`, `error`, `seconds`."
+    )
+
     class Meta:
         verbose_name_plural = "deliveries"
+        indexes = [
+            models.Index(fields=["webhook", "id"], name="delivery_log"),
+            models.Index(
+                fields=["webhook", "next_attempt_at"],
+                condition=Q(next_attempt_at__isnull=False),
+                name="delivery_due",
+            ),
+            models.Index(fields=["queued_at"], name="delivery_age"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.event} to {self.webhook}"

@@ -1,0 +1,136 @@
+"""Sends due deliveries. Each busy webhook is leased to a thread of its own.
+
+So an endpoint that hangs holds up that thread, and neither an upkeep slot nor another webhook.
+"""
+
+import logging
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db.models import Exists, OuterRef
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tenants.scope import all_tenants, tenant_scope
+from workers.models.webhooks import Delivery, Webhook
+from workers.webhooks.posting import TIMEOUT_SECONDS, DeliveryAttempt, post
+
+MOST_SENDERS = 200
+IN_FLIGHT = 4
+"""Requests that one webhook has open at a time."""
+LEASE = timedelta(seconds=TIMEOUT_SECONDS + 10)
+RETRY_FOR = timedelta(days=1)
+PAUSES_SECONDS = (5, 15, 60, 300, 900, 1800, 3600, 7200, 14400)
+LOGGED_ATTEMPTS = 30
+KEEP_LOG = timedelta(days=30)
+
+log = logging.getLogger(__name__)
+
+_senders = threading.BoundedSemaphore(MOST_SENDERS)
+
+
+def start_senders(webhook_ids: list[int] | None = None) -> None:
+    """Start a sender for each of these webhooks, or of all, that needs one. Does not wait."""
+    due = Delivery.objects.filter(webhook=OuterRef("id"), next_attempt_at__lte=Now())
+    idle = Webhook.objects.filter(Exists(due), leased_until__lte=Now()).order_by("leased_until")
+    if webhook_ids is not None:
+        idle = idle.filter(id__in=webhook_ids)
+    with all_tenants(reason="senders serve every tenant"):
+        waiting = list(idle.values_list("tenant_id", "id", "leased_until"))
+    for row in waiting:
+        if not _senders.acquire(blocking=False):
+            return
+        threading.Thread(target=_Sender(*row).run, name="webhook", daemon=True).start()
+
+
+class _Sender:
+    """The lease's end is also its token: whoever moves it last is the one sender."""
+
+    def __init__(self, tenant_id: int, webhook_id: int, leased_until: datetime) -> None:
+        self._tenant_id = tenant_id
+        self._webhook_id = webhook_id
+        self._leased_until = leased_until
+
+    def run(self) -> None:
+        try:
+            with ThreadPoolExecutor(IN_FLIGHT, "webhook") as pool:
+                while self._round(pool):
+                    pass
+        except Exception:  # The lease runs out, and another sender goes on from here.
+            log.exception("The sender of webhook %s stopped.", self._webhook_id)
+        finally:
+            _senders.release()
+
+    def _round(self, pool: ThreadPoolExecutor) -> bool:
+        """Send the deliveries that have waited longest. False when it is time to stop."""
+        with tenant_scope(self._tenant_id):
+            if not self._lease(LEASE):
+                return False
+            webhook = Webhook.objects.get(id=self._webhook_id)
+            due = webhook.deliveries.filter(next_attempt_at__lte=Now())
+            if not (deliveries := list(due.order_by("next_attempt_at")[:IN_FLIGHT])):
+                self._lease(timedelta(0))
+                return False
+        if any(list(pool.map(partial(_deliver, webhook), deliveries))):
+            return True
+        # A failing endpoint gives up its place, and is taken up again at beat's pace.
+        with tenant_scope(self._tenant_id):
+            if self._lease(timedelta(0)):
+                _give_up_backlog(webhook)
+        return False
+
+    def _lease(self, length: timedelta) -> bool:
+        webhook = Webhook.objects.filter(id=self._webhook_id)
+        if not webhook.filter(leased_until=self._leased_until).update(leased_until=Now() + length):
+            return False
+        self._leased_until = webhook.values_list("leased_until", flat=True).get()
+        return True
+
+
+def _deliver(webhook: Webhook, delivery: Delivery) -> bool:
+    attempt = post(webhook, delivery)
+    attempts = [*delivery.attempts, attempt.model_dump(mode="json")][-LOGGED_ATTEMPTS:]
+    with tenant_scope(webhook.tenant_id):
+        row = Delivery.objects.filter(id=delivery.id)
+        # If it was redelivered meanwhile, it stays due and this attempt is only logged.
+        unchanged = row.filter(next_attempt_at=delivery.next_attempt_at)
+        if not unchanged.update(attempts=attempts, **_outcome(delivery, attempt)):
+            row.update(attempts=attempts)
+    return attempt.error is None
+
+
+def _outcome(delivery: Delivery, attempt: DeliveryAttempt) -> dict[str, object]:
+    if attempt.error is None:
+        return {"status": Delivery.Status.DELIVERED, "next_attempt_at": None}
+    failures = delivery.failures + 1
+    retry = retry_time(failures, queued_at=delivery.queued_at, now=timezone.now())
+    status = Delivery.Status.PENDING if retry else Delivery.Status.FAILED
+    return {"status": status, "next_attempt_at": retry, "failures": failures}
+
+
+def retry_time(failures: int, *, queued_at: datetime, now: datetime) -> datetime | None:
+    """`None` once the day is over. The last try is at its very end."""
+    last_try = queued_at + RETRY_FOR
+    if now >= last_try:
+        return None
+    pause = PAUSES_SECONDS[min(failures, len(PAUSES_SECONDS)) - 1] * random.uniform(0.8, 1.2)
+    return min(now + timedelta(seconds=pause), last_try)
+
+
+def _give_up_backlog(webhook: Webhook) -> None:
+    """An endpoint that hangs may be given events faster than it can be tried with them."""
+    overdue = webhook.deliveries.filter(
+        next_attempt_at__lte=Now(), queued_at__lte=Now() - RETRY_FOR - timedelta(hours=1)
+    )
+    overdue.update(status=Delivery.Status.FAILED, next_attempt_at=None)
+
+
+def trim_log(batch: int = 1000) -> bool:
+    """Delete some old deliveries. True if there may be more."""
+    old = Delivery.objects.filter(next_attempt_at=None, queued_at__lt=Now() - KEEP_LOG)
+    with all_tenants(reason="the delivery log is trimmed for every tenant"):
+        deleted, _ = Delivery.objects.filter(id__in=old.values("id")[:batch]).delete()
+    return deleted == batch
