@@ -193,6 +193,53 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Schedule",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("slug", models.SlugField(db_index=False, max_length=64)),
+                ("message", models.TextField()),
+                ("cron", models.CharField(help_text="Such as `30 2 * * MON-FRI`.", max_length=200)),
+                (
+                    "timezone",
+                    models.CharField(
+                        default="UTC", help_text="Such as `Europe/Berlin`.", max_length=64
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                ("next_run_at", models.DateTimeField(editable=False, null=True)),
+                ("last_run_at", models.DateTimeField(editable=False, null=True)),
+                ("last_turn_id", models.UUIDField(editable=False, null=True)),
+                (
+                    "error",
+                    models.TextField(
+                        blank=True, editable=False, help_text="Why a due run is not queued."
+                    ),
+                ),
+                (
+                    "agent",
+                    tenants.base.Link(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="schedules",
+                        to="workers.agent",
+                    ),
+                ),
+                (
+                    "tenant",
+                    tenants.base.TenantLink(
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Turn",
             fields=[
                 (
@@ -435,6 +482,19 @@ class Migration(migrations.Migration):
                 ),
                 ("secret", tenants.encryption.EncryptedTextField(editable=False)),
                 (
+                    "previous_secret",
+                    tenants.encryption.EncryptedTextField(editable=False, null=True),
+                ),
+                ("rotated_at", models.DateTimeField(editable=False, null=True)),
+                (
+                    "leased_until",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(),
+                        editable=False,
+                        help_text="Until then, one sender has it to itself.",
+                    ),
+                ),
+                (
                     "tenant",
                     tenants.base.TenantLink(
                         db_index=False,
@@ -475,6 +535,38 @@ class Migration(migrations.Migration):
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
                 ),
                 (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("pending", "Pending"),
+                            ("delivered", "Delivered"),
+                            ("failed", "Failed"),
+                        ],
+                        default="pending",
+                    ),
+                ),
+                (
+                    "queued_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(),
+                        help_text="A redelivery moves it.",
+                    ),
+                ),
+                (
+                    "next_attempt_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(), null=True
+                    ),
+                ),
+                ("failures", models.SmallIntegerField(default=0, help_text="Since it was queued.")),
+                (
+                    "attempts",
+                    models.JSONField(
+                        default=list,
+                        help_text="The latest, oldest first: `at`, `status_code`, `error`, `seconds`.",
+                    ),
+                ),
+                (
                     "tenant",
                     tenants.base.TenantLink(
                         db_index=False,
@@ -495,6 +587,7 @@ class Migration(migrations.Migration):
                 (
                     "webhook",
                     tenants.base.Link(
+                        db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="deliveries",
                         to="workers.webhook",
@@ -703,6 +796,29 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
+            model_name="schedule",
+            index=models.Index(fields=["next_run_at"], name="schedule_due"),
+        ),
+        migrations.AddConstraint(
+            model_name="schedule",
+            constraint=models.UniqueConstraint(fields=("tenant", "slug"), name="schedule_slug"),
+        ),
+        migrations.AddConstraint(
+            model_name="schedule",
+            constraint=tenants.constraints.RowSecurity(
+                column="tenant_id", name="workers_schedule_isolation"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="schedule",
+            constraint=tenants.constraints.SameTenant(
+                column="agent_id",
+                name="workers_schedule_agent_fk",
+                on_delete="CASCADE",
+                target="workers_agent",
+            ),
+        ),
+        migrations.AddIndex(
             model_name="turn",
             index=models.Index(
                 condition=models.Q(("stage", "ready")),
@@ -849,6 +965,22 @@ class Migration(migrations.Migration):
                 on_delete="CASCADE",
                 target="tenants_tenant",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(fields=["webhook", "id"], name="delivery_log"),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("next_attempt_at__isnull", False)),
+                fields=["webhook", "next_attempt_at"],
+                name="delivery_due",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(fields=["queued_at"], name="delivery_age"),
         ),
         migrations.AddConstraint(
             model_name="delivery",
