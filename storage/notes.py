@@ -78,10 +78,12 @@ def get_note(visitor_id: int, key: str) -> rows.Note:
 
 def top_notes_sql(condition: str, limit: int) -> str:
     """A subquery for the top notes of `%(visitor)s` that meet `condition`, as a JSON array."""
+    # Most visitors have fewer notes than the limit. If the planner could see that, it would fetch
+    # them all and sort, for the visitor with thousands too.
     return f"""(
         SELECT coalesce(json_agg(note), '[]') FROM (
             SELECT {_COLUMNS} FROM storage_note WHERE visitor_id = %(visitor)s AND ({condition})
-            ORDER BY rank DESC, position DESC LIMIT {limit:d}
+            ORDER BY rank DESC, position DESC LIMIT (SELECT {limit:d})
         ) AS note
     )"""
 

@@ -35,7 +35,7 @@ class Document(TenantModel):
         "storage.Corpus", models.CASCADE, related_name="+", db_index=False, editable=False
     )
     position = models.IntegerField(editable=False)
-    terms = models.TextField(editable=False, help_text="Where its postings are, to remove them.")
+    terms = models.TextField(editable=False, help_text="Its distinct terms, with spaces between.")
     length = models.IntegerField(editable=False)
 
     class Meta:
@@ -84,6 +84,7 @@ class VectorSpace(TenantModel):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["corpus", "embedder"], name="one_space")]
+        indexes = [models.Index(fields=["tenant", "embedder"], name="space_of_tenant")]
 
     def __str__(self) -> str:
         return self.embedder

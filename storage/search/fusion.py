@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from storage.models.search import Document
 from storage.search.scoring import Meaning
-from turnkeep.agents.keywords.bm25 import relevance_of
+from turnkeep.agents.keywords.relevance import on_scale
 
 VECTOR_WEIGHT = 0.5
 RERANKER_WEIGHT = 0.6
@@ -30,12 +30,10 @@ def fuse(
 ) -> list[Hit[D]]:
     """A weighted sum of keyword scores and similarities, each scaled to between 0 and 1."""
     best = max((hit.score for hit in hits), default=0) or 1
-    # Without the floor, the nearer of two near-equal documents would take the whole weight.
+    # The scale is never narrower than from unrelated to close, or noise would fill it.
     lowest = min([meaning.unrelated, *similarities.values()])
-    spread = (
-        max([meaning.unrelated + _CLOSE_ENOUGH * (1 - meaning.unrelated), *similarities.values()])
-        - lowest
-    )
+    close = meaning.unrelated + _CLOSE_ENOUGH * (1 - meaning.unrelated)
+    spread = max([close, *similarities.values()]) - lowest
 
     def fused(hit: Hit[D]) -> Hit[D]:
         similarity = similarities.get(hit.document.position)
@@ -44,7 +42,7 @@ def fuse(
         nearness = hit.document.boost * (similarity - lowest) / spread
         score = (1 - VECTOR_WEIGHT) * hit.score / best + VECTOR_WEIGHT * nearness
         closeness = (similarity - meaning.unrelated) / (1 - meaning.unrelated)
-        relevance = relevance_of(closeness, _CLOSE_ENOUGH) if topical else 0
+        relevance = on_scale(closeness, _CLOSE_ENOUGH) if topical else 0
         return Hit(hit.document, score, max(hit.relevance, relevance))
 
     return best_first([fused(hit) for hit in hits])

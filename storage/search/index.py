@@ -22,6 +22,7 @@ from turnkeep.agents.keywords.query import Query
 FUSED_CANDIDATES = 50
 """From keywords, and as many again from vectors."""
 
+_FIRST_UNSAVED = 1 << 31  # Beyond every position that Postgres can store.
 _COLUMNS = ("visitor_id", "agent_id")
 _RESERVE = {column: Statement(postings.reserve_sql(column)) for column in _COLUMNS}
 _CORPUS = {
@@ -44,9 +45,7 @@ class Index(Generic[D]):
         """Insert unsaved rows, searchable by keyword on commit. Assumes a scope."""
         if not documents:
             return
-        analysed = [_terms(document) for document in documents]
-        for document, terms in zip(documents, analysed, strict=True):
-            document.terms, document.length = " ".join(terms.counts), terms.counts.total()
+        analysed = [_analyse(document) for document in documents]
         corpus = _RESERVE[self.owner.column].one(
             owner=self.owner.id,
             count=len(documents),
@@ -78,7 +77,7 @@ class Index(Generic[D]):
         wanted = max(limit, FUSED_CANDIDATES if meaning else 0, scoring.reranks if scoring else 0)
         with tenant_scope(self.tenant_id):
             corpus = _CORPUS[self.owner.column].one(owner=self.owner.id)
-            rows = self.model.objects.filter(only or Q(), corpus_id=corpus.id).defer("terms")
+            rows = self.model.objects.filter(only or Q(), corpus_id=corpus.id)
             rows = rows.select_related(*related) if related else rows
             search = _Search(corpus, rows, parsed, unsaved, filtered=bool(only))
             hits = search.by_keywords(wanted)
@@ -100,13 +99,12 @@ class _Search(Generic[D]):
         self, corpus: Row, rows: QuerySet[D], query: Query, unsaved: Sequence[D], *, filtered: bool
     ) -> None:
         self.corpus, self.rows, self.filtered = corpus, rows, filtered
-        # Beyond every stored position, even one committed since the corpus was read.
-        self.unsaved = dict(enumerate(unsaved, 1 << 31))
+        self.unsaved = dict(enumerate(unsaved, _FIRST_UNSAVED))
         for position, document in self.unsaved.items():
             document.position = position
-        analysed = [_terms(document) for document in unsaved]
+        analysed = [_analyse(document) for document in unsaved]
         found = postings.read(corpus.id, query.terms) if corpus.documents and query.terms else {}
-        for term, added in invert(analysed, 1 << 31).items():
+        for term, added in invert(analysed, _FIRST_UNSAVED).items():
             found.setdefault(term, array("Q")).fromlist(added)
         length = corpus.length + sum(terms.counts.total() for terms in analysed)
         self.ranking = Ranking(query, found, corpus.documents + len(unsaved), length)
@@ -149,8 +147,11 @@ class _Search(Generic[D]):
         return [*self.rows.filter(position__in=stored), *unsaved] if stored else unsaved
 
     def _hit(self, document: D, score: float) -> Hit[D]:
-        return Hit(document, score, self.ranking.relevance(document.position))
+        return Hit(document, score, self.ranking.relevance(document.terms.split()))
 
 
-def _terms(document: Document) -> Terms:
-    return Terms(analyse(document.searchable), document.boost)
+def _analyse(document: Document) -> Terms:
+    """Also fills in the row's `terms` and `length`."""
+    counts = analyse(document.searchable)
+    document.terms, document.length = " ".join(counts), counts.total()
+    return Terms(counts, document.boost)

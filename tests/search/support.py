@@ -2,8 +2,7 @@ from storage.models.notes import Note as NoteRow
 from storage.models.search import Corpus, PostingBlock
 from storage.notes import StoredNotes, write_notes
 from storage.search import postings
-from tenants.models import Tenant
-from tenants.scope import all_tenants, tenant_scope
+from tenants.scope import tenant_scope
 from tenants.visitors import VisitorName, ensure_visitor, lock_visitor
 from turnkeep.agents.keywords.bm25 import invert
 from turnkeep.agents.keywords.notes import note_terms

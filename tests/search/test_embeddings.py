@@ -1,5 +1,8 @@
 """Embedding is driven from this process, though a running stack may get there first."""
 
+import random
+import threading
+
 import pytest
 
 from storage.models.search import Vector, VectorSpace
@@ -143,6 +146,23 @@ def test_a_failed_embedder_is_left_alone_for_a_while(pets, embedder, monkeypatch
     for query in ("tea", "green", "green tea"):
         assert pets.keys(query, scoring=scoring(pets)) == ["b"]
     assert "green" not in embedder.embedded
+
+
+def test_a_search_does_not_wait_for_an_embedder_that_hangs(pets, embedder, settings):
+    settings.EMBEDDING_WAIT_SECONDS, released = 0.2, threading.Event()
+    embedder.embed = lambda text: released.wait(600) and [1.0]
+    try:
+        assert pets.keys("tea", scoring=scoring(pets)) == ["b"]
+    finally:
+        released.set()
+
+
+def test_a_model_that_never_answers_alike_is_not_paid_for_ever(shelf, embedder):
+    rng = random.Random(0)
+    embedder.embed = lambda text: [rng.gauss(0, 1) for _ in range(32)]
+    shelf.put(*(Note(f"n{n}", "tea") for n in range(backlog.BATCH + 1)))
+    catch_up(shelf)
+    assert embedder.embedded.count(PROBE) <= 4
 
 
 @pytest.mark.parametrize("change", ["dimensions", "weights"])

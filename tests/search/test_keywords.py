@@ -1,4 +1,6 @@
+import random
 import unicodedata
+from collections import Counter
 
 import pytest
 from hypothesis import given, settings
@@ -109,6 +111,17 @@ def test_common_terms_still_count_when_they_are_not_scanned(monkeypatch):
     assert list(ranking.best(10).items()) == list(ranking.everything().items())[:10]
 
 
+def test_the_best_document_is_found_when_every_term_is_common(monkeypatch):
+    rng = random.Random(0)
+    texts = [rng.sample([f"w{n}" for n in range(50)], 6) for _ in range(5_000)]
+    postings = invert(Terms(Counter(text)) for text in texts)
+    monkeypatch.setattr(bm25, "SCAN_BUDGET", 300)
+
+    for position in range(0, 5_000, 250):
+        ranking = Ranking(Query.parse(" ".join(texts[position])), postings, 5_000, 30_000)
+        assert list(ranking.best(1)) == [position]
+
+
 @pytest.mark.parametrize(
     "message",
     ["hi", "Thanks!", "ok, thank you", "Good morning, how are you?", "Hola", "你好", "🙂", ""],
@@ -120,7 +133,13 @@ def test_small_talk_has_no_keywords(message):
 
 @pytest.mark.parametrize(
     "message",
-    ["what is the weather", "What's the weather like today?", "Tell me a joke", "shirt sizes"],
+    [
+        "what is the weather",
+        "What's the weather like today?",
+        "Tell me a joke",
+        "shirt sizes",
+        "recipes",
+    ],
 )
 def test_nothing_is_relevant_to_another_subject(message):
     assert relevant(message, HELP_DESK) == []
@@ -141,6 +160,8 @@ def test_one_word_in_common_with_a_long_message_is_chance():
         ("do you ship abroad", HELP_DESK[1]),
         ("warranty", HELP_DESK[3]),
         ("Wie lange dauert die Lieferung?", "Die Lieferung erfolgt in drei Tagen."),
+        ("¿Aceptan devoluciones?", "La devolución es gratuita."),
+        ("kargolar", "Kargo üç gün sürer."),
         ("配送は何曜日ですか", "配送は火曜日です"),
         ("请问退货需要什么", "退货须在三十天内办理。"),
     ],

@@ -1,7 +1,7 @@
-"""Embeds what has no vector yet. Postgres knows what that is, so nothing is lost with a wake-up."""
+"""Embeds what has no vector yet. Postgres knows what that is, so a wake-up may be lost."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -83,19 +83,24 @@ def _embed_all(tenant_id: int, name: str, corpora: Q) -> bool:
 
 
 def _embed_until(deadline: float, tenant_id: int, owner: Owner, embedder: Embedder) -> bool:
+    starts: Counter[int] = Counter()
     while time.monotonic() < deadline:
         with _claim(f"embedding:{tenant_id}:{embedder.name}:{owner.column}:{owner.id}") as claimed:
-            if not claimed or _embed_batch(tenant_id, owner, embedder):
+            if not claimed:
                 return False
+            with tenant_scope(tenant_id):
+                batch = vectors.next_batch(owner, embedder.name, BATCH)
+            # A model whose fingerprint never settles would have us start over for ever.
+            if batch is None or starts[batch.start] > 1 or _embed(tenant_id, batch, embedder):
+                return False
+            starts[batch.start] += 1
     return True
 
 
-def _embed_batch(tenant_id: int, owner: Owner, embedder: Embedder) -> bool:
+def _embed(tenant_id: int, batch: vectors.Batch, embedder: Embedder) -> bool:
     """Returns whether there is nothing more to do for now."""
-    with tenant_scope(tenant_id):
-        batch = vectors.next_batch(owner, embedder.name, BATCH)
     # An empty batch still asks for the fingerprint, which shows whether the model has changed.
-    if batch is None or (embedded := embedder.embed(list(batch.texts.values()))) is None:
+    if (embedded := embedder.embed(list(batch.texts.values()))) is None:
         return True
     with tenant_scope(tenant_id):
         return vectors.save_batch(batch, embedder.name, embedded.fingerprint, embedded.vectors)

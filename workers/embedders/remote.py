@@ -1,5 +1,6 @@
 """Embeddings from a tenant's OpenAI-compatible provider."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -9,6 +10,7 @@ from turnkeep.agents.errors import ProviderError, Unavailable
 from workers.embedders.base import PROBE, Embedded, Embedder
 
 _SHORTEST_CHARS = 100
+_MOST_DIMENSIONS = 16_000
 
 
 class RemoteEmbedder(Embedder):
@@ -51,7 +53,15 @@ class RemoteEmbedder(Embedder):
             texts=[*texts, PROBE],
             timeout=timeout,
         )
-        return Embedded(vectors, fingerprint)
+        if len(fingerprint) > _MOST_DIMENSIONS or not any(fingerprint):
+            raise Unavailable(f"Its vectors are zero or over {_MOST_DIMENSIONS:,} dimensions.")
+        return Embedded([_unit(vector) for vector in vectors], _unit(fingerprint))
+
+
+def _unit(vector: Sequence[float]) -> list[float]:
+    """pgvector refuses numbers that single precision cannot hold."""
+    length = math.hypot(*vector) or 1
+    return [round(value / length, 9) for value in vector]
 
 
 remote_embedder = lru_cache(maxsize=1_024)(RemoteEmbedder)

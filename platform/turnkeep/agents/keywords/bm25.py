@@ -2,26 +2,27 @@
 
 import heapq
 import math
+import sys
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, repeat
+from operator import rshift
 from typing import NamedTuple, TypeAlias
 
 from turnkeep.agents.keywords.analyser import analyse
 from turnkeep.agents.keywords.query import Query
+from turnkeep.agents.keywords.relevance import evidence, relevance
 
 K1 = 0.9
 B = 0.4
 SCAN_BUDGET = 10_000
-"""Postings read in full for one search. Commoner terms only add to what rarer ones found."""
-RESCORED = 300
-
-RELEVANT = 0.5
-"""The relevance from which a hit is worth showing to a model that did not ask for it."""
-_ENOUGH_EVIDENCE = 0.3
-_RARE_ONE_IN = 20
-_LEAST_EVIDENCE = 0.45
+"""Postings scored in full for one search. Commoner terms are looked up for a shortlist only."""
+SHORTLIST = 150
+_INTERSECTED_TERMS = 8
+_LOOKED_UP_TERMS = 48
 
 Postings: TypeAlias = Mapping[str, Sequence[int]]
 """For each term, in ascending order, one 64-bit number per document that holds it: 32 bits of
@@ -74,46 +75,55 @@ class Ranking:
 
     def best(self, count: int) -> dict[int, float]:
         """Scores by position, best first, in a time that common terms cannot stretch."""
-        scores: defaultdict[int, float] = defaultdict(float)
-        weights, budget, common = self._weights(), SCAN_BUDGET, []
-        for term in self._rarest_first():
-            postings = self.postings[term]
-            if scores and len(postings) > budget:
-                common.append(term)
-                continue
-            budget -= len(postings)
-            self._add(scores, term, postings, weights)
-        if common:
-            scores = defaultdict(float, _highest(scores, max(count, RESCORED)))
-            self._look_up(scores, common, weights)
-        return _highest(scores, count)
-
-    def scores_of(self, positions: Iterable[int]) -> dict[int, float]:
-        scores = defaultdict(float, dict.fromkeys(positions, 0.0))
-        self._look_up(scores, self._rarest_first(), self._weights())
-        return scores
+        terms = self._rarest_first()
+        totals = accumulate(len(self.postings[term]) for term in terms)
+        affordable = sum(total <= SCAN_BUDGET for total in totals)
+        scores = self._scan(terms[: affordable or 1], SCAN_BUDGET)
+        if affordable == len(terms):
+            return _highest(scores, count)
+        size = max(count, SHORTLIST)
+        shortlist = {*_highest(scores, size), *self._holding_most(terms, size)}
+        return _highest(self.scores_of(shortlist), count)
 
     def everything(self) -> dict[int, float]:
         """Like `best`, for every document that holds any of the terms."""
-        scores: defaultdict[int, float] = defaultdict(float)
-        weights = self._weights()
-        for term in self._rarest_first():
-            self._add(scores, term, self.postings[term], weights)
+        scores = self._scan(self._rarest_first(), sys.maxsize)
         return _highest(scores, len(scores))
 
-    def relevance(self, position: int) -> float:
-        """From 0 to 1: how much of what the query is about the document holds.
+    def scores_of(self, positions: Iterable[int]) -> dict[int, float]:
+        scores = defaultdict(float, dict.fromkeys(positions, 0.0))
+        weights = self._weights()
+        for term in self._rarest_first()[:_LOOKED_UP_TERMS]:
+            found = [_find(self.postings[term], position) for position in scores]
+            self._add(scores, term, filter(None, found), weights)
+        return scores
 
-        BM25 cannot say this: its scale moves with the corpus, and is near nothing in a small one.
-        """
-        held = (self.postings.get(term, ()) for term in sorted(self.query.topics))
-        evidence = sum(self._evidence(len(found)) for found in held if _find(found, position))
-        return relevance_of(evidence / math.sqrt(len(self.query.topics) or 1), _ENOUGH_EVIDENCE)
+    def relevance(self, terms: Collection[str]) -> float:
+        """Of a document with these terms, from 0 to 1."""
+        return relevance(self._evidence, terms)
 
-    def _evidence(self, holders: int) -> float:
-        """1 for a word that is rare, as all are in a small corpus; less for a common one."""
-        rarity = math.log((self.documents + _RARE_ONE_IN) / holders, _RARE_ONE_IN)
-        return min(1.0, max(_LEAST_EVIDENCE, rarity))
+    @cached_property
+    def _evidence(self) -> dict[str, float]:
+        holders = {topic: len(self.postings.get(topic, ())) for topic in sorted(self.query.topics)}
+        return {topic: evidence(count, self.documents) for topic, count in holders.items()}
+
+    def _scan(self, terms: Iterable[str], latest: int) -> dict[int, float]:
+        scores: defaultdict[int, float] = defaultdict(float)
+        weights = self._weights()
+        for term in terms:
+            self._add(scores, term, self.postings[term][-latest:], weights)
+        return scores
+
+    def _holding_most(self, terms: Sequence[str], size: int) -> list[int]:
+        """Documents with many of the terms, which are the best ones when no term is rare."""
+        telling = [t for t in terms if size < len(self.postings[t]) <= self.documents / 2]
+        holders: set[int] = set()
+        for term in telling[:_INTERSECTED_TERMS]:
+            positions = map(rshift, self.postings[term], repeat(32))
+            holders = (holders.intersection(positions) or holders) if holders else set(positions)
+            if len(holders) <= size:
+                break
+        return sorted(holders)[-size:]
 
     def _weights(self) -> _Weights:
         return _Weights(max(self.length, 1) / max(self.documents, 1))
@@ -121,14 +131,6 @@ class Ranking:
     def _rarest_first(self) -> list[str]:
         held = (term for term in self.query.terms if self.postings.get(term))
         return sorted(held, key=lambda term: len(self.postings[term]))
-
-    def _look_up(
-        self, scores: defaultdict[int, float], terms: Iterable[str], weights: _Weights
-    ) -> None:
-        """Add these terms to the documents that have a score already."""
-        for term in terms:
-            found = [_find(self.postings[term], position) for position in scores]
-            self._add(scores, term, filter(None, found), weights)
 
     def _add(
         self, scores: defaultdict[int, float], term: str, postings: Iterable[int], weights: _Weights
@@ -140,17 +142,14 @@ class Ranking:
             scores[posting >> 32] += rarity * weights[posting & 0xFFFFFFFF]
 
 
-def relevance_of(measure: float, enough: float) -> float:
-    """Puts any measure on the scale of relevance, on which `enough` becomes `RELEVANT`."""
-    return max(measure, 0) / (max(measure, 0) + enough)
-
-
 def search_terms(query: str, documents: Sequence[Terms]) -> list[Match]:
     """Every match among documents held in memory, best first."""
     length = sum(document.counts.total() for document in documents)
     ranking = Ranking(Query.parse(query), invert(documents), len(documents), length)
-    scores = ranking.everything()
-    return [Match(position, scores[position], ranking.relevance(position)) for position in scores]
+    return [
+        Match(position, score, ranking.relevance(documents[position].counts))
+        for position, score in ranking.everything().items()
+    ]
 
 
 def search_texts(query: str, texts: Iterable[str]) -> list[Match]:

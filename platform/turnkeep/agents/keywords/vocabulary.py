@@ -19,7 +19,8 @@ FUNCTION_WORDS = """
     aber als auch auf aus bei das dass dem den der des die du ein eine einem einen einer es für habe
     haben hat ich ihr im ist kann mein meine mich mir mit nicht oder sich sie sind und viel viele
     von wann warum welche welchem welchen welcher welches wem wen wer werden wie wir wird wo wurde
-    zu zum zur
+    zu zum zur diese dieser gab gibt hatte nach noch nur oft sein seine seiner sowie über um unter
+    vor waren wurden zwischen
 
     al como con cual cuales cuando cuanta cuantas cuanto cuantos de del donde el ella en esta este
     fue la las lo los mi para pero por que quien quienes se si su sus tu un una y yo
@@ -51,6 +52,9 @@ SMALL_TALK = """
     goodbye great greetings haha hello help hey hi hiya hmm howdy know later let like lol lot many
     maybe morning need nice night nope now oh ok okay one perfect please question really right see
     sorry sounds sure tell thank thanks think thx today want welcome well wow yeah yep yes yo
+
+    actually already always another back come explain first kind last long look make new often still
+    stuff take thing things try use used way wonder wondering
 
     bitte danke guten hallo ja nein tschüss vielen adiós buenas buenos días gracias hola muchas
     bonjour merci salut ciao grazie obrigada obrigado olá bedankt dank hoi mulțumesc merhaba
