@@ -856,6 +856,14 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="turn",
+            index=models.Index(
+                condition=models.Q(("stage__in", ["failed", "cancelled"])),
+                fields=["tenant", "id"],
+                name="turn_unsuccessful",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="turn",
             index=models.Index(fields=["agent", "id"], name="turn_by_agent"),
         ),
         migrations.AddIndex(
