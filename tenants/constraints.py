@@ -74,6 +74,3 @@ class SameTenant(DeferredConstraint):
     def remove_sql(self, model: type[Model], schema_editor: BaseDatabaseSchemaEditor) -> Any:
         table = schema_editor.quote_name(model._meta.db_table)
         return f"ALTER TABLE {table} DROP CONSTRAINT {self.name}"
-
-
-_DeferredConstraint = DeferredConstraint

@@ -35,9 +35,9 @@ class ModelCaller:
         self._snapshot = snapshot
 
     def __call__(self, step: Step, on_text: Callable[[str], None]) -> Reply:
-        if self._snapshot["has_budget"]:
-            if obstacle := persist(self._lease, review_budget).obstacle:
-                raise Withheld(obstacle)
+        budget = persist(self._lease, review_budget) if self._snapshot["has_budget"] else None
+        if budget and budget.obstacle:
+            raise Withheld(budget.obstacle)
         written: list[str] = []
 
         def relay(piece: str) -> None:

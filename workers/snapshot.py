@@ -12,6 +12,8 @@ from workers.leases import LeaseLost
 from workers.models.turns import Lane
 
 _VISIBLE = "(NOT internal OR %(sees_internal)s)"
+_STICKY = top_notes_sql(f"sticky AND {_VISIBLE}", PROMPT_NOTES)
+_LEADING = top_notes_sql(_VISIBLE, PROMPT_NOTES)
 
 _LOAD = Statement(f"""
     SELECT
@@ -25,8 +27,8 @@ _LOAD = Statement(f"""
             SELECT data FROM storage_visitorstate
             WHERE visitor_id = %(visitor)s AND agent_id = %(agent)s::bigint
         )) AS state,
-        CASE WHEN %(notes)s THEN {top_notes_sql(f"sticky AND {_VISIBLE}", PROMPT_NOTES)} END AS sticky,
-        CASE WHEN %(facts)s THEN {top_notes_sql(_VISIBLE, PROMPT_NOTES)} END AS leading,
+        CASE WHEN %(notes)s THEN {_STICKY} END AS sticky,
+        CASE WHEN %(facts)s THEN {_LEADING} END AS leading,
         {DATASETS_SQL} AS datasets,
         {HAS_KNOWLEDGE_SQL} AS has_knowledge,
         CASE WHEN turn.attempt > 1 THEN ARRAY(

@@ -49,7 +49,8 @@ class TurnRequest:
 
 
 _AGENTS = Statement("""
-    SELECT id, slug FROM workers_agent WHERE tenant_id = %(tenant)s AND slug = ANY(%(slugs)s::text[])
+    SELECT id, slug FROM workers_agent
+    WHERE tenant_id = %(tenant)s AND slug = ANY(%(slugs)s::text[])
 """)
 
 _CONVERSATIONS = Statement(
@@ -69,10 +70,11 @@ _INSERT = Statement(f"""
             id, tenant_id, agent_id, visitor_id, conversation_id, lane, message, options, run_at,
             idempotency_key, request_digest, parent_id, depth, position, due_at, stage
         )
-        SELECT id, %(tenant)s, agent_id, visitor_id, conversation_id, lane, message, options, run_at,
-            idempotency_key, request_digest, parent_id, depth, {NEXT_POSITION},
+        SELECT id, %(tenant)s, agent_id, visitor_id, conversation_id, lane, message, options,
+            run_at, idempotency_key, request_digest, parent_id, depth, {NEXT_POSITION},
             CASE WHEN delayed THEN run_at END,
-            CASE WHEN delayed THEN 'scheduled' WHEN visitor_id IS NULL THEN 'ready' ELSE 'waiting' END
+            CASE WHEN delayed THEN 'scheduled'
+                WHEN visitor_id IS NULL THEN 'ready' ELSE 'waiting' END
         FROM wanted
         ON CONFLICT (tenant_id, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
         RETURNING id, lane, stage, visitor_id

@@ -62,7 +62,8 @@ def _demo_model() -> str:
     vendor, _, model = name.partition("/")
     if vendor not in ("openai", "anthropic", "ollama") or not model:
         raise InvalidInput(
-            f"TURNKEEP_MODEL: {name!r} must be offline, openai/MODEL, anthropic/MODEL or ollama/MODEL."
+            f"TURNKEEP_MODEL: {name!r} must be offline, openai/MODEL, anthropic/MODEL"
+            " or ollama/MODEL."
         )
     base_url, api_key = demo_endpoint(os.environ), os.environ.get(f"{vendor.upper()}_API_KEY", "")
     if not (base_url or api_key):

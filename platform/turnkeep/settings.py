@@ -8,6 +8,7 @@ import django_stubs_ext
 import environ
 
 from turnkeep.agents import limits
+from turnkeep.console import conf as console
 from turnkeep.demo_model import allowing_demo_model
 from turnkeep.embedded.home import load_environment
 
@@ -95,13 +96,10 @@ EMBEDDING_WAIT_SECONDS = env.float("TURNKEEP_EMBEDDING_WAIT_SECONDS", 2)
 # Django
 
 INSTALLED_APPS = [
-    "turnkeep.console",
-    "unfold",
-    "django.contrib.admin",
+    *console.CONSOLE_APPS,
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
-    "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "ninja",
@@ -134,6 +132,8 @@ TEMPLATES = [
         },
     }
 ]
+UNFOLD = console.UNFOLD
+AUTH_PASSWORD_VALIDATORS = console.AUTH_PASSWORD_VALIDATORS
 STATIC_URL = "/static/"
 TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY.maximum

@@ -1,4 +1,3 @@
-from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
@@ -11,7 +10,7 @@ urlpatterns = [
     path("", include("turnkeep.widget.urls")),
     path("api/v1/", api.urls),
     path("v1/", chat_api.urls),
-    path("admin/", admin.site.urls),
+    path("admin/", include("turnkeep.console.urls")),
     path("healthz", health.alive),
     path("readyz", health.ready),
 ]

@@ -127,6 +127,11 @@ class Turn(TenantModel):
             ),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="turn_due"),
             models.Index(fields=["tenant", "id"], name="turn_by_tenant"),
+            models.Index(
+                fields=["tenant", "id"],
+                condition=Q(stage__in=[Stage.FAILED, Stage.CANCELLED]),
+                name="turn_unsuccessful",
+            ),
             models.Index(fields=["agent", "id"], name="turn_by_agent"),
             models.Index(fields=["visitor", "id"], name="turn_by_visitor"),
         ]

@@ -56,7 +56,7 @@ def limit_bodies(application: Application) -> Application:
 
 
 async def _may_upload(path: str, headers: dict[str, str]) -> bool:
-    """Django spools a body to disk before any view runs, so only known callers get the big limit."""
+    """Django spools a body to disk before any view runs, so strangers get the small limit."""
     if not headers.get("content-type", "").startswith("multipart/form-data"):
         return False
     if path == "/api/v1/files":
