@@ -1,0 +1,61 @@
+"""Deleting a tenant: too much for one transaction, so it is written down first and can resume."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from storage.models.files import Blob, StoredFile
+from storage.models.search import Corpus
+from storage.models.store import Entry
+from tenants.base import TenantModel
+from tenants.models import ApiKey, Member, Tenant, Visitor
+from tenants.scope import tenant_scope
+from workers.models.erasures import Erasure
+from workers.models.turns import Conversation, Turn
+from workers.models.webhooks import Delivery
+from workers.models.widgets import Widget
+from workers.privacy.paging import pages
+from workers.privacy.traces import note_traces, remove_traces, settle
+
+M = TypeVar("M", bound=TenantModel)
+
+BATCH = 1_000
+
+# The tables that grow large, each before those it refers to. The rest go with the tenant's row.
+_LARGE = (Delivery, Conversation, Corpus, Visitor, Entry, StoredFile, Blob)
+
+
+def delete_tenant(tenant_id: int) -> None:
+    """Its keys, members and widgets stop working at once. If this is cut short, a sweep goes on."""
+    with tenant_scope(tenant_id):
+        if not Tenant.objects.update(paused=True):
+            return
+        ApiKey.objects.filter(revoked_at=None).update(revoked_at=Now())
+        Member.objects.all().delete()
+        Widget.objects.update(enabled=False)
+        erasure = Erasure.objects.create(tenant_id=tenant_id, whole_tenant=True)
+    finish_deleting_tenant(erasure)
+
+
+def finish_deleting_tenant(erasure: Erasure) -> None:
+    tenant_id = erasure.tenant_id
+    for turns in _batches(tenant_id, Turn):
+        with tenant_scope(tenant_id):
+            traces = note_traces(turns)
+            turns.delete()
+        remove_traces(traces)
+    for model in _LARGE:
+        for rows in _batches(tenant_id, model):
+            with tenant_scope(tenant_id):
+                rows.delete()
+    with tenant_scope(tenant_id):
+        Tenant.objects.all().delete()
+    settle(erasure)
+
+
+def _batches(tenant_id: int, model: type[M]) -> Iterator[QuerySet[M]]:
+    """One pass in key order, so a table with no index by tenant is still read only once."""
+    for page in pages(tenant_id, model.objects.all(), size=BATCH):
+        yield model.objects.filter(pk__in=[key for (key,) in page])
