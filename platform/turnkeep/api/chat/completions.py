@@ -1,0 +1,165 @@
+"""Runs a request's turn, and presents it as a completion or a stream of chunks."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from typing import Literal
+from uuid import UUID
+
+from django.conf import settings
+from pydantic import BaseModel
+
+from turnkeep.agents.errors import Conflict, NotFound
+from turnkeep.agents.values import Json, dump_json
+from turnkeep.api.chat.errors import ChatError
+from turnkeep.api.chat.text import AppendOnlyText
+from turnkeep.web.events import TurnEvent, follow, in_scope
+from workers.control import cancel_turn
+from workers.models.turns import Turn
+
+
+class ReplyMessage(BaseModel):
+    role: Literal["assistant"] = "assistant"
+    content: str
+
+
+class Choice(BaseModel):
+    index: int = 0
+    message: ReplyMessage
+    finish_reason: Literal["stop"] = "stop"
+
+
+class CompletionUsage(BaseModel):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+
+
+class ChatCompletion(BaseModel):
+    id: str
+    object: Literal["chat.completion"] = "chat.completion"
+    created: int
+    model: str
+    choices: list[Choice]
+    usage: CompletionUsage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completion:
+    """A queued turn whose caller is waiting."""
+
+    tenant_id: int
+    turn_id: UUID
+    model: str
+    created: int
+    structured: bool
+    live: bool
+    """Whether text may be sent before the commit."""
+    outlives_caller: bool
+
+    async def whole(self) -> ChatCompletion:
+        async with aclosing(self._events()) as events:
+            async for event in events:
+                last = event
+        turn = _succeeded(last)
+        choice = Choice(message=ReplyMessage(content=self._reply(turn)))
+        return ChatCompletion(**self._heading(), choices=[choice], usage=_usage(turn))
+
+    async def frames(self, *, include_usage: bool) -> AsyncIterator[str]:
+        text = AppendOnlyText()
+        try:
+            async with aclosing(self._events()) as events:
+                yield self._chunk({"role": "assistant", "content": ""})
+                async for event in events:
+                    if frame := self._progress(event, text):
+                        yield frame
+            turn = _succeeded(event)
+            if (rest := text.finish(self._reply(turn))) is None:
+                raise self._reply_changed()
+        except ChatError as error:
+            yield _frame(error.document)
+            return
+        if rest:
+            yield self._chunk({"content": rest})
+        yield self._chunk({}, finish_reason="stop")
+        if include_usage:
+            yield self._chunk_of(choices=[], usage=_usage(turn).model_dump())
+        yield "data: [DONE]\n\n"
+
+    async def _events(self) -> AsyncGenerator[TurnEvent, None]:
+        """Ends with `done` or `error`. A turn that no one waits for any more is cancelled."""
+        patience = settings.DEADLINE_SECONDS["jobs"]
+        give_up_at, ended = time.monotonic() + patience, False
+        try:
+            async with aclosing(follow(self.tenant_id, self.turn_id)) as events:
+                async for event in events:
+                    ended = event.name in ("done", "error")
+                    if not ended and time.monotonic() > give_up_at:
+                        raise ChatError(504, "timeout", f"No reply within {patience:g} seconds.")
+                    yield event
+        finally:
+            if not (ended or self.outlives_caller):
+                with suppress(Conflict, NotFound):
+                    cancelling = in_scope(self.tenant_id, lambda: cancel_turn(self.turn_id))
+                    await asyncio.shield(cancelling)
+
+    def _progress(self, event: TurnEvent, text: AppendOnlyText) -> str | None:
+        match event.name:
+            case "heartbeat":
+                return ": heartbeat\n\n"
+            case "delta" if self.live and (piece := text.delta(event.data["text"])):
+                return self._chunk({"content": piece})
+            case "delta":  # Text that is held back is silence to a proxy.
+                return ":\n\n"
+            case "reset":
+                text.reset()
+            case "tool":
+                text.tool()
+        return None
+
+    def _reply(self, turn: Turn) -> str:
+        # The model may have put a code fence around its JSON.
+        return dump_json(turn.output) if self.structured else turn.reply or ""
+
+    def _reply_changed(self) -> ChatError:
+        message = (
+            "The model started its reply again, so the text streamed so far is void."
+            f" The turn has committed: its reply is at /api/v1/turns/{self.turn_id}."
+        )
+        return ChatError(424, "reply_changed", message)
+
+    def _heading(self) -> dict[str, Json]:
+        return {"id": f"chatcmpl-{self.turn_id}", "created": self.created, "model": self.model}
+
+    def _chunk(self, delta: dict[str, str], finish_reason: str | None = None) -> str:
+        return self._chunk_of(
+            choices=[{"index": 0, "delta": delta, "finish_reason": finish_reason}]
+        )
+
+    def _chunk_of(self, **fields: Json) -> str:
+        return _frame({**self._heading(), "object": "chat.completion.chunk", **fields})
+
+
+def _succeeded(last: TurnEvent) -> Turn:
+    if last.turn is None:
+        raise ChatError(424, "turn_cancelled", "The turn was erased.")
+    if last.name == "error":
+        cause = last.turn.error or "Nothing was committed."
+        outcome = "failed" if last.turn.status == "failed" else "was cancelled"
+        raise ChatError(424, f"turn_{last.turn.status}", f"Turn {last.turn.id} {outcome}. {cause}")
+    return last.turn
+
+
+def _usage(turn: Turn) -> CompletionUsage:
+    return CompletionUsage(
+        prompt_tokens=turn.input_tokens,
+        completion_tokens=turn.output_tokens,
+        total_tokens=turn.input_tokens + turn.output_tokens,
+    )
+
+
+def _frame(data: Json) -> str:
+    return f"data: {json.dumps(data)}\n\n"

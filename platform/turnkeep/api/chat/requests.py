@@ -1,0 +1,96 @@
+"""A chat completion request, and the turn that it asks for."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tenants.visitors import VisitorName
+from turnkeep.agents.errors import InvalidInput
+from turnkeep.agents.output import check_schema
+from turnkeep.agents.values import Json, check_key
+from workers.submit import TurnOptions, TurnRequest
+
+_INSTRUCTING = ("system", "developer")
+
+
+class TextPart(BaseModel):
+    type: str = Field(description="Only `text` is supported")
+    text: str = ""
+
+
+class ChatMessage(BaseModel):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[TextPart] | None = None
+
+    @property
+    def text(self) -> str:
+        if not isinstance(self.content, list):
+            return self.content or ""
+        if any(part.type != "text" for part in self.content):
+            raise InvalidInput("messages: only text content is supported.")
+        return "\n".join(part.text for part in self.content)
+
+
+class NamedSchema(BaseModel):
+    definition: dict[str, Json] = Field(default={}, alias="schema")
+
+
+class ResponseFormat(BaseModel):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+
+    def output_schema(self) -> dict[str, Json] | None:
+        if self.type != "json_schema":
+            return {"type": "object"} if self.type == "json_object" else None
+        if self.json_schema is None:
+            raise InvalidInput("response_format: `json_schema` is missing.")
+        return check_schema(self.json_schema.definition, "response_format")
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class ChatRequest(BaseModel):
+    """Other parameters, such as `top_p` and `stop`, are ignored: clients send them unasked."""
+
+    model: str = Field(description="The agent")
+    messages: list[ChatMessage] = Field(min_length=1)
+    user: str | None = Field(default=None, description="The visitor whose memory is used")
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
+    max_completion_tokens: int | None = Field(default=None, ge=1, le=10_000_000)
+    response_format: ResponseFormat | None = None
+    n: Literal[1] | None = None
+    tools: list[Json] | None = Field(default=None, description="Must be empty")
+    functions: list[Json] | None = Field(default=None, description="Must be empty")
+
+    def as_turn(self) -> TurnRequest:
+        if self.tools or self.functions:
+            raise InvalidInput("tools: an agent calls its own tools. Declare them on the agent.")
+        dialogue = [message for message in self.messages if message.role not in _INSTRUCTING]
+        if not dialogue or dialogue[-1].role != "user":
+            raise InvalidInput("messages: the last one must be the user's.")
+        return TurnRequest(
+            agent=self.model,
+            message=dialogue[-1].text,
+            visitor=VisitorName(check_key(self.user, "user")) if self.user else None,
+            options=self._options(dialogue[:-1]),
+            channel="chat",
+        )
+
+    def _options(self, earlier: list[ChatMessage]) -> TurnOptions:
+        options = TurnOptions(
+            history=[{"role": m.role, "content": m.text} for m in earlier if m.text.strip()]
+        )
+        if added := "\n\n".join(m.text for m in self.messages if m.role in _INSTRUCTING):
+            options["instructions"] = added
+        if self.temperature is not None:
+            options["temperature"] = self.temperature
+        if max_tokens := self.max_completion_tokens or self.max_tokens:
+            options["max_tokens"] = max_tokens
+        if self.response_format and (schema := self.response_format.output_schema()) is not None:
+            options["output_schema"] = schema
+        return options

@@ -1,0 +1,104 @@
+from typing import Any, Literal
+
+from django.http import HttpRequest
+from ninja import Header, Router
+from pydantic import BaseModel
+
+from turnkeep.agents.errors import NotFound
+from turnkeep.api.base import ApiRequest, scoped
+from turnkeep.api.chat.completions import ChatCompletion, Completion
+from turnkeep.api.chat.errors import ChatError, ErrorOut
+from turnkeep.api.chat.requests import ChatRequest
+from turnkeep.api.routes.turns import Idempotency
+from turnkeep.web.events import event_stream, in_scope
+from workers.agents import get_agent
+from workers.models.agents import Agent
+from workers.reports import get_turn, report
+from workers.submit import submit_turn
+
+router = Router(tags=["chat"])
+
+_ERRORS = frozenset({400, 401, 404, 409, 424, 429, 503, 504})
+_OR_STREAM = {
+    "responses": {200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}}
+}
+_HELD = {
+    "pause": ("tenant_paused", "This tenant is paused."),
+    "budget": ("insufficient_quota", "This tenant's token budget is spent."),
+}
+
+
+class ModelOut(BaseModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int
+    owned_by: str = "turnkeep"
+
+
+class ModelList(BaseModel):
+    object: Literal["list"] = "list"
+    data: list[ModelOut]
+
+
+def _present(agent: Agent) -> ModelOut:
+    return ModelOut(id=agent.slug, created=int(agent.updated_at.timestamp()))
+
+
+def _agent(model: str) -> Agent:
+    try:
+        return get_agent(model)
+    except NotFound:
+        raise ChatError(404, "model_not_found", f"model: no agent is named {model!r}.") from None
+
+
+@router.get("/models", response={200: ModelList, _ERRORS: ErrorOut})
+@scoped
+def list_models(request: ApiRequest) -> ModelList:
+    """The tenant's agents."""
+    agents = Agent.objects.only("slug", "updated_at").order_by("slug")
+    return ModelList(data=[_present(agent) for agent in agents])
+
+
+@router.get("/models/{path:model}", response={200: ModelOut, _ERRORS: ErrorOut})
+@scoped
+def read_model(request: ApiRequest, model: str) -> ModelOut:
+    return _present(_agent(model))
+
+
+@router.post(
+    "/chat/completions", response={200: ChatCompletion, _ERRORS: ErrorOut}, openapi_extra=_OR_STREAM
+)
+async def create_completion(
+    request: ApiRequest, body: ChatRequest, idempotency: Header[Idempotency]
+) -> Any:
+    """One turn of the agent named in `model`, with the memory of the visitor named in `user`."""
+    completion = await in_scope(request.auth.tenant_id, lambda: _queue(body, idempotency.key))
+    if not body.stream:
+        return await completion.whole()
+    include_usage = bool(body.stream_options and body.stream_options.include_usage)
+    return event_stream(completion.frames(include_usage=include_usage))
+
+
+def _queue(body: ChatRequest, idempotency_key: str | None) -> Completion:
+    agent, wanted = _agent(body.model), body.as_turn()
+    turn = get_turn(submit_turn(wanted, idempotency_key=idempotency_key))
+    if held_by := report(turn).held_by:  # Raising takes the turn back.
+        raise ChatError(429, *_HELD[held_by])
+    structured = "output_schema" in wanted.options
+    return Completion(
+        tenant_id=turn.tenant_id,
+        turn_id=turn.id,
+        model=agent.slug,
+        created=int(turn.created_at.timestamp()),
+        structured=structured,
+        live=not (structured or agent.code),  # Corrections and code often replace the text.
+        outlives_caller=idempotency_key is not None,
+    )
+
+
+@router.api_operation(
+    ["GET", "POST", "PUT", "DELETE"], "/{path:path}", auth=None, include_in_schema=False
+)
+def unsupported(request: HttpRequest, path: str) -> None:
+    known = "POST /v1/chat/completions and GET /v1/models"
+    raise ChatError(404, "unknown_url", f"Of OpenAI's API, Turnkeep serves {known}.")
