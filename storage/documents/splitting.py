@@ -57,8 +57,7 @@ def _sections(blocks: Iterable[Block]) -> Iterator[tuple[list[str], list[Paragra
 
 def _tidied(block: Block) -> Block | None:
     if isinstance(block, Table):
-        header, *rows = ([_tidy(cell) for cell in row] for row in (block.header, *block.rows))
-        return Table(header, rows)
+        return block
     if not (text := _tidy(block.text)):
         return None
     if isinstance(block, Heading) and len(text) <= LONGEST_HEADING:
@@ -98,6 +97,7 @@ def _record_pieces(header: list[str], row: list[str], size: int) -> Iterator[str
     lines = [
         f"{name}: {cell}" if name else cell for name, cell in zip(names, row, strict=False) if cell
     ]
+    lines = list(map(_tidy, lines))
     if len(lines) < 2 or _size(lines[0]) > size // 4:
         return _cut("\n".join(lines), size)
     first, *others = lines
@@ -105,7 +105,7 @@ def _record_pieces(header: list[str], row: list[str], size: int) -> Iterator[str
 
 
 def _row_text(cells: list[str]) -> str:
-    return " | ".join(cells).rstrip(" |") if not cells or not cells[-1] else " | ".join(cells)
+    return _tidy(" | ".join(cells))
 
 
 def _cut(text: str, size: int) -> Iterator[str]:

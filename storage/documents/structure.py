@@ -1,6 +1,8 @@
 """What every reader makes of its format, and what the splitter makes of that."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from sys import intern
 from typing import TypeAlias
 
 from turnkeep.agents.errors import InvalidInput
@@ -47,9 +49,9 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def table_of(rows: list[list[str]]) -> list[Block]:
+def table_of(grid: Iterable[list[str]]) -> list[Block]:
     """A grid as people lay it out: titles above the header, and empty rows and columns anywhere."""
-    rows = [cells for row in rows if any(cells := [one_line(cell) for cell in row])]
+    rows = [cells for row in grid if any(cells := [intern(one_line(cell)) for cell in row])]
     if not rows:
         return []
     start = _header_position(rows)
@@ -72,4 +74,6 @@ def _header_position(rows: list[list[str]]) -> int:
 
 def _without_empty_columns(rows: list[list[str]]) -> list[list[str]]:
     used = sorted({column for row in rows for column, cell in enumerate(row) if cell})
-    return [[row[column] for column in used if column < len(row)] for row in rows]
+    for row in rows:  # In place, since a large table takes most of the memory allowed.
+        row[:] = [row[column] for column in used if column < len(row)]
+    return rows

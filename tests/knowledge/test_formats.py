@@ -64,7 +64,7 @@ def test_the_header_is_found_below_metadata_and_with_an_empty_corner():
     text = "Prices\nExported,today\n\n,Small,Large\nTea,1,2\nMilk,3,4\n"
 
     assert passages(text, "x.csv") == [
-        "Prices\nExported today\n\n | Small | Large\nTea | 1 | 2\nMilk | 3 | 4"
+        "Prices\nExported today\n\n| Small | Large\nTea | 1 | 2\nMilk | 3 | 4"
     ]
 
 

@@ -12,7 +12,7 @@ from turnkeep.agents import limits
 def test_a_killed_worker_and_sources_over_the_caps(private_stack, site, gate):
     env = {
         "TURNKEEP_LEASE_SECONDS": "1",
-        "TURNKEEP_MAX_PARSE_BYTES": str(150 * limits.MIB),
+        "TURNKEEP_MAX_PARSE_BYTES": str(100 * limits.MIB),
         "TURNKEEP_MAX_SOURCE_BYTES": str(8 * limits.MIB),
     }
     stack = private_stack(env=env, parts=("web", "beat", "worker-upkeep"))
@@ -31,7 +31,7 @@ def test_a_killed_worker_and_sources_over_the_caps(private_stack, site, gate):
         assert sorted(found(api, "parcel")) == ["Parcel one", "Parcel two"]
 
         for data, cap in (
-            (b"#\n" * (3 * limits.MIB), "TURNKEEP_MAX_PARSE_BYTES"),
+            (b"\n" * (7 * limits.MIB) + b"a", "TURNKEEP_MAX_PARSE_BYTES"),
             (b"a" * (9 * limits.MIB), "TURNKEEP_MAX_SOURCE_BYTES"),
         ):
             source = settled(api, api.ok("POST", SOURCES, {"file": upload(api, "big.md", data)}))

@@ -1,7 +1,6 @@
 """CSV as spreadsheets save it, whatever the separator."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from storage.documents.structure import Block, Heading, Paragraph, Unreadable, t
 # On a tie the comma comes last: in the other dialects it is the decimal mark.
 _SEPARATORS = "\t;|,"
 _EXCEL_HINT = re.compile(r'\A"?sep=(.)"?[^\w\n]*\n', re.IGNORECASE)
+_LINE = re.compile(r".*\n|.+")
 _FENCED = re.compile(r"\s*```\w*\n(.*)\n```\s*", re.DOTALL)
 
 csv.field_size_limit(2**31 - 1)
@@ -29,7 +29,9 @@ def read(text: str) -> Iterator[Block]:
 
 
 def _reader(text: str, separator: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    return csv.reader(
+        (line[0] for line in _LINE.finditer(text)), delimiter=separator, skipinitialspace=True
+    )
 
 
 def _regularity(sample: str, separator: str) -> int:
@@ -38,10 +40,13 @@ def _regularity(sample: str, separator: str) -> int:
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
-def _rows(text: str, separator: str) -> list[list[str]]:
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
     # A quote that is never closed swallows the rest of the file, and this last line with it.
-    rows = list(_reader(f"{text}\n\x00", separator))
-    if rows.pop() != ["\x00"]:
-        line = 1 + len(rows) + sum(cell.count("\n") for row in rows for cell in row)
-        raise Unreadable(f"The row that starts on line {line} opens a quote that is never closed.")
-    return rows
+    line, last_line = 1, text.count("\n") + 2
+    for row in _reader(f"{text}\nend", separator):
+        if line == last_line:
+            return
+        start, line = line, line + 1 + "".join(row).count("\n")
+        if line > last_line:
+            raise Unreadable(f"The row on line {start} opens a quote that is never closed.")
+        yield row
