@@ -85,6 +85,8 @@ def delete_condemned_bytes(tenant_id: int | None = None) -> int:
     deleted = 0
     while batch := _condemned(tenant_id):
         for blob in batch:
+            if blob.size >= s3.PART_BYTES:
+                s3.abort_uploads(blob.object_name)
             s3.delete_object(blob.object_name)
             with tenant_scope(blob.tenant_id):
                 Blob.objects.filter(id=blob.id).delete()
@@ -94,7 +96,9 @@ def delete_condemned_bytes(tenant_id: int | None = None) -> int:
 
 def delete_tenant_bytes(tenant_id: int) -> None:
     """Empty a tenant's part of the bucket. Needs no rows, and must be called outside a scope."""
-    for name in s3.object_names(f"{int(tenant_id)}/"):
+    prefix = f"{int(tenant_id)}/"
+    s3.abort_uploads(prefix)
+    for name in s3.object_names(prefix):
         s3.delete_object(name)
 
 

@@ -18,7 +18,7 @@ from turnkeep.agents.errors import InvalidInput, Unavailable
 logger = logging.getLogger(__name__)
 
 DEFAULT_REGION = "us-east-1"
-LARGEST_SINGLE_PUT = 5 * 1024**3
+PART_BYTES = 8 * 1024 * 1024
 _connecting = threading.Lock()
 
 
@@ -92,6 +92,13 @@ def open_object(name: str) -> IO[bytes]:
 def delete_object(name: str) -> None:
     with _reaching_s3():
         _storage().delete(name)
+
+
+def abort_uploads(prefix: str) -> None:
+    """Drop the parts of unfinished uploads, which no listing of objects shows."""
+    with _reaching_s3():
+        for upload in _storage().bucket.multipart_uploads.filter(Prefix=prefix):
+            upload.abort()
 
 
 def object_names(prefix: str = "") -> Iterator[str]:
@@ -172,7 +179,7 @@ def _connect(url: str) -> Any:
         session_profile=None,
         **({"security_token": None} if address.key else {}),
         client_config=Config(
-            connect_timeout=3,
+            connect_timeout=20,  # urllib3 also applies this to each stall while sending a body.
             read_timeout=30,
             retries={"mode": "standard", "total_max_attempts": 3},
             max_pool_connections=50,
@@ -181,8 +188,10 @@ def _connect(url: str) -> Any:
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         ),
-        # One streamed PUT holds no parts in memory, and leaves none behind if it is cut off.
-        transfer_config=TransferConfig(multipart_threshold=LARGEST_SINGLE_PUT, use_threads=False),
+        # One part at a time: that is all an upload holds in memory, and all that a retry repeats.
+        transfer_config=TransferConfig(
+            multipart_threshold=PART_BYTES, multipart_chunksize=PART_BYTES, use_threads=False
+        ),
     )
     storage.bucket  # noqa: B018 - builds the client, which is not thread-safe to do
     return storage

@@ -11,6 +11,7 @@ from storage import blobs, files, s3, store
 from storage.models.files import Blob, StoredFile
 from tenants.models import Tenant
 from tests.store.backends import InPostgres, read, save
+from tests.support.stack import s3_client
 from tests.support.waiting import wait_until
 from turnkeep.agents.errors import InvalidInput, LimitExceeded, NotFound
 from workers.tasks.files import collect
@@ -134,13 +135,18 @@ def test_uploads_and_deletes_of_the_same_bytes_beside_a_tireless_collector(postg
     assert objects(postgres) == []
 
 
-def test_the_bytes_of_an_upload_that_died_are_collected(postgres):
-    postgres.upload("a", b"a")
+def test_what_an_upload_that_died_left_behind_is_collected(postgres, settings):
+    postgres.upload("a", bytes(s3.PART_BYTES))
+    client, bucket = s3_client(settings.S3_URL), s3.Address.parse(settings.S3_URL).bucket
+    (name,) = objects(postgres)
+    client.create_multipart_upload(Bucket=bucket, Key=name)
+    assert client.list_multipart_uploads(Bucket=bucket, Prefix=name).get("Uploads")
     with postgres.scope():
         StoredFile.objects.all().delete()
         Blob.objects.update(uses=0, uploads=1, upload_started_at=Now() - 2 * blobs.LONGEST_UPLOAD)
     sweep_a_day_later(postgres)
     assert objects(postgres) == []
+    assert not client.list_multipart_uploads(Bucket=bucket, Prefix=name).get("Uploads")
 
 
 def test_uploading_again_restores_lost_bytes(postgres):

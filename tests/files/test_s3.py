@@ -31,8 +31,16 @@ class StrictS3(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.server.full:
             return self.answer(403, b"<Error><Code>QuotaExceeded</Code></Error>")
-        self.server.objects[self.path] = body
+        name = self.path.partition("?")[0]  # Parts arrive in order.
+        self.server.objects[name] = self.server.objects.get(name, b"") + body
         return self.answer(200)
+
+    def do_POST(self):
+        """Begins or completes an upload in parts."""
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if "checksum" in str(self.headers).lower():
+            return self.answer(400, b"<Error><Code>NotImplemented</Code></Error>")
+        return self.answer(200, b"<Result><UploadId>1</UploadId></Result>")
 
     def do_GET(self):
         self.answer(200, self.server.objects[self.path])
@@ -40,6 +48,7 @@ class StrictS3(BaseHTTPRequestHandler):
     def answer(self, status, body=b""):
         self.send_response(status)
         self.send_header("Content-Length", len(body))
+        self.send_header("ETag", '"etag"')
         self.end_headers()
         self.wfile.write(body)
 
@@ -85,11 +94,11 @@ def test_uploads_work_with_a_server_that_rejects_checksum_trailers(postgres, str
     with pytest.raises(ClientError, match="XAmzContentSHA256Mismatch"):
         default_client.put_object(Bucket="bucket", Key="control", Body=b"control")
 
-    data = bytes(range(256)) * 40_000
-    file = postgres.upload("large.bin", data)
-    _, stream = files.open_file(tenant_id=postgres.tenant_id, file_id=file.id)
-    with stream:
-        assert stream.read() == data
+    for data in (b"whole", b"in parts" + bytes(s3.PART_BYTES)):
+        file = postgres.upload("a.bin", data)
+        _, stream = files.open_file(tenant_id=postgres.tenant_id, file_id=file.id)
+        with stream:
+            assert stream.read() == data
 
 
 def test_a_refused_upload_makes_no_file(postgres, strict_s3):
