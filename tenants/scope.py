@@ -6,9 +6,11 @@ Edges (views, tasks, commands, the runner) enter a scope; the functions they cal
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Final, Literal, TypeAlias
+from typing import Final, Literal, TypeAlias, cast
 
-from django.db import connection, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+
+from tenants.postgres.base import DatabaseWrapper
 
 ALL_TENANTS: Final = "all"
 Scope: TypeAlias = int | Literal["all"]
@@ -43,15 +45,19 @@ def current_tenant_id() -> int:
     return scope
 
 
+def database() -> DatabaseWrapper:
+    return cast(DatabaseWrapper, connections[DEFAULT_DB_ALIAS])
+
+
 @contextmanager
 def _enter(scope: Scope) -> Iterator[None]:
+    connection, outer = database(), _scope.get()
     nested = connection.in_atomic_block
-    outer = _scope.get()
     changes = not nested or scope != outer
     try:
         with transaction.atomic():
             if changes:
-                _tell_postgres(scope)
+                connection.set_scope(str(scope))
             token = _scope.set(scope)
             try:
                 yield
@@ -59,12 +65,7 @@ def _enter(scope: Scope) -> Iterator[None]:
                 _scope.reset(token)
             # A local setting outlives its savepoint, unless that is rolled back.
             if nested and changes and not connection.needs_rollback:
-                _tell_postgres(outer)
+                connection.set_scope("" if outer is None else str(outer))
     finally:
         if not connection.in_atomic_block:
             connection.close()  # Back to the pool: no connection is held between scopes.
-
-
-def _tell_postgres(scope: Scope | None) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SET LOCAL turnkeep.tenant = %s", ["" if scope is None else str(scope)])

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import psycopg
-from django.db import connection
 from psycopg.rows import namedtuple_row
 
-from tenants.scope import ALL_TENANTS, current_scope
+from tenants.scope import ALL_TENANTS, current_scope, database
 
 Row: TypeAlias = Any
 """A named tuple with the statement's columns."""
@@ -20,7 +19,7 @@ class Statement:
     text: str
 
     def all(self, **params: object) -> list[Row]:
-        scope = current_scope()
+        scope, connection = current_scope(), database()
         raw = psycopg.Cursor(connection.connection, row_factory=namedtuple_row)
         raw.format = psycopg.pq.Format.BINARY
         # Django's wrapper translates errors and lets tests count these statements too.

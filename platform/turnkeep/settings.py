@@ -40,13 +40,13 @@ TRUSTED_PROXIES = env.list("TURNKEEP_TRUSTED_PROXIES", default=[])
 REDIS_URL = env.str("REDIS_URL", "")
 S3_URL = env.str("TURNKEEP_S3_URL", "")
 
-# Without a URL, static checks still run and nothing tries a server that we were not given.
 _database_url = env.str("DATABASE_URL", "")
 _database = env.db_url_config(_database_url) if _database_url else {}
-_database.setdefault("ENGINE", "django.db.backends.dummy")
-_database["CONN_HEALTH_CHECKS"] = True
+_database["ENGINE"] = "tenants.postgres"
 _database["OPTIONS"] = {
     "connect_timeout": 5,
+    "keepalives_idle": 20,
+    "tcp_user_timeout": 30_000,
     "options": "-c jit=off -c idle_in_transaction_session_timeout=60s",
     # Applies to tenants.sql alone: the ORM binds on the client and never prepares.
     "prepare_threshold": 0,
@@ -54,8 +54,6 @@ _database["OPTIONS"] = {
     **_database.get("OPTIONS", {}),
 }
 DATABASES = {"default": _database}
-# Django asks the engine whether a CharField may go without a length, and the dummy says no.
-SILENCED_SYSTEM_CHECKS = [] if _database_url else ["fields.E120", "postgres.E001"]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # Turns

@@ -29,21 +29,30 @@ class Journal:
         self._unsaved: list[Entry] = []
         self._asked: Counter[str] = Counter()
         self._replaying = True
+        self._urgent = False
 
-    def read(self, kind: str, request: Json, fetch: Callable[[], Json]) -> Json:
-        """`fetch()`, unless every request so far, this one too, is one that was answered before."""
+    def read(
+        self, kind: str, request: Json, fetch: Callable[[], Json], *, shared: bool = True
+    ) -> Json:
+        """`fetch()`, unless every request so far, this one too, is one that was answered before.
+
+        What no other turn can change meanwhile is not `shared`, and is not worth a write of its
+        own before a model call: it is saved with the reply.
+        """
         key = self._key(kind, request)
         self._replaying = self._replaying and key in self._earlier
+        self._urgent |= shared and not self._replaying
         return json.loads(self._earlier[key] if self._replaying else self._record(key, fetch()))
 
     def call(self, kind: str, request: Json, fetch: Callable[[], Json]) -> Json:
         """A read that is paid for: what led to it is saved first, and its answer at once."""
 
         def paid() -> Json:
-            self.flush()
+            if self._urgent:
+                self.flush()
             return fetch()
 
-        answer = self.read(kind, request, paid)
+        answer = self.read(kind, request, paid, shared=False)
         self.flush()
         return answer
 
@@ -63,7 +72,7 @@ class Journal:
     def flush(self) -> None:
         if self._unsaved:
             self._save(self._unsaved)
-            self._unsaved = []
+        self._unsaved, self._urgent = [], False
 
     def _key(self, kind: str, request: Json) -> str:
         text = json.dumps([kind, request], sort_keys=True)

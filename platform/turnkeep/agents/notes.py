@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Literal, Protocol, TypeAlias
 
 from turnkeep.agents import limits
@@ -101,7 +102,7 @@ class Notes:
     ) -> None:
         self.pending: dict[str, Note | None] = {}
         self._source = source
-        self._journal = journal
+        self._read = partial(journal.read, shared=False)
         self._sees_internal = sees_internal
         self._writes_internal = writes_internal
         self._stored: dict[str, Note | None] = {}
@@ -154,7 +155,7 @@ class Notes:
     def top(self, only: NoteFilter | None = None, limit: int = 100) -> list[Note]:
         """The most important first, and among those the latest."""
         seen, enough = self.visible(only), limit + len(self.pending)
-        stored = self._journal.read(
+        stored = self._read(
             "notes.top",
             [asdict(seen), enough],
             lambda: [asdict(note) for note in self._source.top(seen, enough)],
@@ -166,7 +167,7 @@ class Notes:
     ) -> list[ScoredNote]:
         seen, query = self.visible(only), clean_text(query)
         limits.MESSAGE.check("query", len(query))
-        hits = self._journal.read(
+        hits = self._read(
             "notes.search",
             [query, asdict(seen), limit],
             lambda: [asdict(hit) for hit in self._source.search(query, seen, limit, self.pending)],
@@ -194,9 +195,7 @@ class Notes:
 
     def _current(self, key: str) -> Note | None:
         if key not in self._stored:
-            found, self._stored_count = self._journal.read(
-                "notes.lookup", key, lambda: self._lookup(key)
-            )
+            found, self._stored_count = self._read("notes.lookup", key, lambda: self._lookup(key))
             self._stored[key] = found and Note.from_json(found)
         return self.pending.get(key, self._stored[key])
 
