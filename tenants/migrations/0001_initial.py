@@ -341,6 +341,13 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("kind", "anonymous")),
+                        fields=["tenant", "created_at"],
+                        name="anonymous_age",
+                    )
+                ],
                 "constraints": [
                     models.UniqueConstraint(fields=("tenant", "kind", "name"), name="visitor_name"),
                     tenants.constraints.RowSecurity(

@@ -117,10 +117,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-                "base_manager_name": "objects",
-            },
         ),
         migrations.CreateModel(
             name="DailyUsage",
@@ -154,6 +150,42 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name_plural": "daily usage",
+            },
+        ),
+        migrations.CreateModel(
+            name="Erasure",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("tenant_id", models.BigIntegerField()),
+                ("whole_tenant", models.BooleanField(default=False)),
+                (
+                    "turn_ids",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.UUIDField(),
+                        default=list,
+                        help_text="Those with a stream.",
+                        size=None,
+                    ),
+                ),
+                (
+                    "quiet_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(),
+                        help_text="When the last of the erased turns must have stopped running.",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    tenants.constraints.RowSecurity(
+                        column="tenant_id", name="workers_erasure_isolation"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -449,10 +481,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-                "base_manager_name": "objects",
-            },
         ),
         migrations.CreateModel(
             name="Webhook",
@@ -731,6 +759,10 @@ class Migration(migrations.Migration):
                 target="tenants_tenant",
             ),
         ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(fields=["tenant", "created_at"], name="conversation_age"),
+        ),
         migrations.AddConstraint(
             model_name="conversation",
             constraint=tenants.constraints.RowSecurity(
@@ -939,6 +971,10 @@ class Migration(migrations.Migration):
                 on_delete="CASCADE",
                 target="workers_turn",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="attempt",
+            index=models.Index(fields=["tenant", "ended_at"], name="attempt_age"),
         ),
         migrations.AddConstraint(
             model_name="attempt",
