@@ -125,6 +125,14 @@ class Visitor(TenantModel):
         constraints = [
             models.UniqueConstraint(fields=["tenant", "kind", "name"], name="visitor_name")
         ]
+        # Not on `last_seen_at`, which changes with every turn.
+        indexes = [
+            models.Index(
+                fields=["tenant", "created_at"],
+                condition=models.Q(kind="anonymous"),
+                name="anonymous_age",
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name if self.kind == self.Kind.USER else f"{self.kind} {self.name}"

@@ -36,7 +36,7 @@ _FENCE = Statement("""
 
 _LOG_ATTEMPT = """
     INSERT INTO workers_attempt (tenant_id, turn_id, number, outcome, error, trace, changes)
-    SELECT %(tenant)s, %(turn)s::uuid, %(attempt)s::int, %(outcome)s::text, 
+    SELECT %(tenant)s, %(turn)s::uuid, %(attempt)s::int, %(outcome)s::text,
         coalesce(%(error)s::text, ''), %(trace)s::jsonb, %(dropped)s::jsonb
     WHERE %(outcome)s::text IS NOT NULL
 """

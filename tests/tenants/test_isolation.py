@@ -10,7 +10,8 @@ from tenants.scope import Unscoped, all_tenants, tenant_scope
 from workers.models.agents import Agent
 from workers.models.turns import Conversation
 
-SHARED_TABLES = ("auth_", "django_")
+# Logins, sessions, and the audit of changes that belong to no tenant.
+SHARED_TABLES = ("auth_", "django_", "console_installationentry")
 
 
 def rows(sql):
@@ -32,7 +33,7 @@ def pair(make_tenant):
     return tenants
 
 
-def test_every_table_but_djangos_own_has_forced_row_security(services):
+def test_every_table_but_the_shared_ones_has_forced_row_security(services):
     tables = rows("""
         SELECT relname, relrowsecurity AND relforcerowsecurity
             AND EXISTS (SELECT FROM pg_policy WHERE polrelid = pg_class.oid)

@@ -35,6 +35,9 @@ class Conversation(TenantModel):
     channel = models.CharField(default="api", help_text="Where it began, such as `widget:7`.")
     created_at = models.DateTimeField(db_default=Now())
 
+    class Meta:
+        indexes = [models.Index(fields=["tenant", "created_at"], name="conversation_age")]
+
     def __str__(self) -> str:
         return str(self.id)
 
@@ -185,6 +188,9 @@ class Attempt(TenantModel):
     trace = models.JSONField(default=list, help_text="See `turnkeep.agents.trace`.")
     changes = models.JSONField(default=list, help_text="What a failed attempt would have changed.")
     ended_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        indexes = [models.Index(fields=["tenant", "ended_at"], name="attempt_age")]
 
     def __str__(self) -> str:
         return f"attempt {self.number}"

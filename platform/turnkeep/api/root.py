@@ -5,7 +5,6 @@ from importlib import import_module
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 
@@ -13,6 +12,7 @@ from turnkeep.agents.errors import InvalidInput, LimitExceeded
 from turnkeep.agents.validation import describe
 from turnkeep.api import routes
 from turnkeep.api.base import ApiKeyAuth
+from turnkeep.api.openapi import DocumentedAPI
 from turnkeep.web.bodies import parse_body
 from turnkeep.web.problems import problem, problem_for
 
@@ -44,7 +44,7 @@ def _without_wrapper(finding: dict[str, Any]) -> dict[str, Any]:
     return {**finding, "loc": (place[1:] if source == "body" else place) or [source]}
 
 
-api = NinjaAPI(
+api = DocumentedAPI(
     title="Turnkeep",
     version="1",
     description="Agents that remember. A turn commits whole, once, or not at all.",
