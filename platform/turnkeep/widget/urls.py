@@ -1,3 +1,24 @@
-from django.urls import URLPattern
+from django.urls import include, path
 
-urlpatterns: list[URLPattern] = []
+from turnkeep.widget import pages, views
+from turnkeep.widget.gate import public
+
+routes = [
+    path("session", public(POST=views.open_session)),
+    path("turns", public(POST=views.send)),
+    path("turns/<uuid:turn_id>", public(GET=views.read_turn)),
+    path("turns/<uuid:turn_id>/events", public(GET=views.stream_turn)),
+    path("turns/<uuid:turn_id>/cancel", public(POST=views.cancel)),
+    path("turns/<uuid:turn_id>/retry", public(POST=views.retry)),
+    path("messages", public(GET=views.list_messages)),
+    path("conversations", public(POST=views.begin_conversation)),
+    path("memory", public(GET=views.read_memory, DELETE=views.erase_memory)),
+    path("memory/notes", public(DELETE=views.erase_note)),
+    path("memory/answers", public(DELETE=views.erase_answer)),
+]
+
+urlpatterns = [
+    path("demo", pages.demo),
+    path("widget/<slug:key>.js", pages.script),
+    path("widget/<slug:key>/", include(routes)),
+]

@@ -1,0 +1,111 @@
+"""The script that a page loads, and the demo page that loads it."""
+
+import gzip
+import hashlib
+import json
+from functools import cache, lru_cache
+from pathlib import Path
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.utils.cache import get_conditional_response
+from django.views.decorators.http import require_safe
+
+from tenants.providers import OFFLINE
+from tenants.scope import all_tenants
+from turnkeep.agents import limits
+from turnkeep.agents.errors import NotFound
+from turnkeep.agents.values import Json
+from turnkeep.web.problems import problem
+from turnkeep.widget.gate import find_widget
+from turnkeep.widget.markdown import to_html
+from workers.models.widgets import Widget
+from workers.widget_labels import LABELS
+
+SOURCES = Path(__file__).parent / "script"
+PARTS = ("dom", "session", "chat", "log", "memory", "panel", "page")
+RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "ps", "sd", "ug", "ur", "yi"}
+DEMO_POLICY = "default-src 'self'; frame-ancestors 'none'"
+
+
+@require_safe
+def script(request: HttpRequest, key: str) -> HttpResponseBase:
+    try:
+        widget = find_widget(key)
+    except NotFound as error:
+        return problem(404, str(error))
+    if not widget.enabled:
+        return problem(403, "key: this widget is disabled.")
+    plain, packed, etag = _bundle(json.dumps(_config(widget)))
+    headers = {
+        "Content-Type": "text/javascript; charset=utf-8",
+        "Cache-Control": "public, max-age=300",
+        "ETag": etag,
+        "Vary": "Accept-Encoding",
+        "Access-Control-Allow-Origin": "*",
+        "Cross-Origin-Resource-Policy": "cross-origin",
+    }
+    if "gzip" in request.headers.get("Accept-Encoding", ""):
+        response = HttpResponse(packed, headers={**headers, "Content-Encoding": "gzip"})
+    else:
+        response = HttpResponse(plain, headers=headers)
+    return get_conditional_response(request, etag=etag, response=response) or response
+
+
+@require_safe
+def demo(request: HttpRequest) -> HttpResponse:
+    with all_tenants(reason="the demo page shows the demo tenant's widget"):
+        widgets = Widget.objects.select_related("agent", "tenant")
+        widget = widgets.filter(is_demo=True, enabled=True).order_by("id").first()
+    model = widget and (widget.agent.model or widget.tenant.default_model)
+    context = {"key": widget and widget.key, "model": model, "offline": model == OFFLINE}
+    response = render(request, "widget/demo.html", context, status=200 if widget else 404)
+    response["Content-Security-Policy"] = DEMO_POLICY
+    return response
+
+
+def _config(widget: Widget) -> dict[str, Json]:
+    return {
+        "key": widget.key,
+        "title": widget.title or str(widget.agent),
+        "greeting": {"content": widget.greeting, "html": to_html(widget.greeting)},
+        "suggestions": widget.suggestions,
+        "color": widget.color,
+        "ink": ink_on(widget.color),
+        "position": widget.position,
+        "theme": widget.theme,
+        "language": widget.language,
+        "direction": "rtl" if widget.language.lower().split("-")[0] in RIGHT_TO_LEFT else "ltr",
+        "labels": LABELS | widget.labels,
+        "longest": limits.MESSAGE.maximum,
+    }
+
+
+def ink_on(color: str) -> str:
+    """Black or white, whichever stands out more. One of them always reaches WCAG's 4.5 to 1."""
+    channels = [value / 255 for value in bytes.fromhex(color[1:])]
+    red, green, blue = (
+        value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4
+        for value in channels
+    )
+    luminance = 0.2126 * red + 0.7152 * green + 0.0722 * blue
+    return "#000" if (luminance + 0.05) / 0.05 > 1.05 / (luminance + 0.05) else "#fff"
+
+
+@lru_cache(maxsize=64)
+def _bundle(config: str) -> tuple[bytes, bytes, str]:
+    text = f'(() => {{\n"use strict";\nconst config = {config};\n{_code()}}})();\n'.encode()
+    return text, gzip.compress(text, mtime=0), f'W/"{hashlib.sha256(text).hexdigest()[:20]}"'
+
+
+@cache
+def _code() -> str:
+    """The parts share one scope, in order. Only indentation and comment lines are dropped."""
+    styles = json.dumps(" ".join(_lines("panel.css")))
+    code = (line for part in PARTS for line in _lines(f"{part}.js"))
+    return "\n".join([f"const styles = {styles};", *code, ""])
+
+
+def _lines(name: str) -> list[str]:
+    lines = map(str.strip, (SOURCES / name).read_text(encoding="utf-8").splitlines())
+    return [line for line in lines if line and not line.startswith(("//", "/*"))]

@@ -1,0 +1,183 @@
+// The launcher, the panel and its composer.
+
+// Keep in step with the same query in panel.css.
+const phone = matchMedia("(max-width: 520px), (max-height: 480px)");
+
+const input = el("textarea", {
+  rows: 1,
+  dir: "auto",
+  enterkeyhint: "send",
+  placeholder: labels.placeholder,
+  "aria-label": labels.message,
+  oninput: drawComposer,
+  onkeydown(event) {
+    // Safari ends a composition before its Enter arrives, and marks the key as 229 instead.
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+    event.preventDefault();
+    submit();
+  },
+});
+const stopButton = iconButton("stop", labels.stop, stopReply, "round stop");
+const sendButton = iconButton("send", labels.send, submit, "round send");
+const manageButton = button(labels.manage, "link", () => turnToMemory(true));
+const chatView = el(
+  "div",
+  { class: "view" },
+  log,
+  el("div", { class: "composer" }, input, stopButton, sendButton),
+  el("p", { class: "remembers" }, `${labels.remembers} `, manageButton),
+);
+
+const heading = el("h2", { id: "heading" }, config.title);
+const backButton = iconButton("back", labels.back, () => turnToMemory(false));
+const newButton = iconButton("write", labels.new_conversation, () => act(beginConversation));
+const notice = el("p", { class: "notice", role: "alert" });
+const panel = el(
+  "dialog",
+  {
+    id: "panel",
+    "aria-labelledby": "heading",
+    oncancel(event) {
+      event.preventDefault();
+      closePanel();
+    },
+  },
+  el("div", { class: "bar" }, backButton, heading, newButton, iconButton("close", labels.close, closePanel)),
+  notice,
+  chatView,
+  memoryView,
+  liveRegion,
+);
+const launcher = iconButton("chat", labels.open, () => (panel.open ? closePanel() : openPanel()), "launcher");
+
+function mount() {
+  const host = el("turnkeep-widget");
+  const look = `root ${config.position} ${config.theme}`;
+  const root = el("div", { class: look, lang: config.language, dir: config.direction }, launcher, panel);
+  // Neither a constructed sheet nor the style object counts as inline under a CSP.
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync(styles);
+  root.style.setProperty("--accent", config.color);
+  root.style.setProperty("--on-accent", config.ink);
+  host.attachShadow({ mode: "open" }).append(root);
+  host.shadowRoot.adoptedStyleSheets = [sheet];
+
+  // The page cannot see that these keys are typed in a field, and would run its shortcuts.
+  for (const name of ["keydown", "keypress", "keyup"]) {
+    panel.addEventListener(name, (event) => event.stopPropagation());
+  }
+  root.addEventListener("keydown", closeOnEscape, true);
+  phone.addEventListener("change", () => panel.open && place());
+  window.visualViewport?.addEventListener("resize", fitAboveKeyboard);
+  window.visualViewport?.addEventListener("scroll", fitAboveKeyboard);
+
+  launcher.append(icon("down"));
+  launcher.setAttribute("aria-controls", "panel");
+  document.body.append(host);
+  showMemory(false);
+  render();
+}
+
+function closeOnEscape(event) {
+  if (event.key === "Escape" && panel.open && !event.isComposing) closePanel();
+}
+
+function fitAboveKeyboard() {
+  const { height, offsetTop, scale } = visualViewport;
+  panel.style.setProperty("--height", `${height * scale}px`);
+  panel.style.setProperty("--top", `${scale === 1 ? offsetTop : 0}px`);
+}
+
+// Full screen and modal on a phone. Elsewhere the page stays usable, and keeps its focus.
+function place() {
+  panel.close();
+  if (phone.matches) panel.showModal();
+  else panel.open = true;
+}
+
+function openPanel({ focus = true } = {}) {
+  if (!panel.open) {
+    place();
+    launcher.classList.remove("unread");
+    render({ toEnd: true });
+    emit("open");
+    act(refresh);
+  }
+  if (focus) focusComposer();
+}
+
+function closePanel() {
+  if (!panel.open) return;
+  const hadFocus = panel.matches(":focus-within");
+  panel.close();
+  showMemory(false);
+  render();
+  if (hadFocus) launcher.focus();
+  emit("close");
+}
+
+// On a phone, focusing the field would raise the keyboard over the conversation.
+function focusComposer() {
+  (phone.matches ? log : input).focus();
+}
+
+function markUnread() {
+  launcher.classList.toggle("unread", !panel.open);
+}
+
+function showNotice(text) {
+  notice.textContent = text;
+}
+
+function showMemory(shown) {
+  memoryView.hidden = backButton.hidden = !shown;
+  chatView.hidden = newButton.hidden = shown;
+  heading.textContent = shown ? labels.memory : config.title;
+  memoryList.replaceChildren();
+  eraseControls.hidden = true;
+}
+
+function turnToMemory(shown) {
+  showMemory(shown);
+  render({ toEnd: true });
+  (shown ? backButton : manageButton).focus();
+  act(shown ? loadMemory : refresh);
+}
+
+function submit() {
+  const content = input.value.trim();
+  if ([...content].length > config.longest) return showNotice(labels.too_long);
+  input.focus();
+  if (!content) return;
+  input.value = "";
+  send(content);
+}
+
+function stopReply() {
+  focusComposer();
+  act(stop);
+}
+
+async function beginConversation() {
+  focusComposer();
+  await sending;
+  if (session) await change("POST", "/conversations");
+}
+
+function drawComposer() {
+  stopButton.hidden = !isBusy();
+  sendButton.hidden = isBusy() && !input.value;
+  sendButton.classList.toggle("idle", !input.value.trim());
+  keepingEndInView(false, () => {
+    input.style.height = "auto";
+    input.style.height = `${input.scrollHeight}px`;
+  });
+  saveTab();
+}
+
+function render({ toEnd = false } = {}) {
+  launcher.ariaExpanded = String(panel.open);
+  launcher.title = launcher.ariaLabel = panel.open ? labels.close : labels.open;
+  drawLog(toEnd);
+  drawComposer();
+}

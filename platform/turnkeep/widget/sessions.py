@@ -1,0 +1,100 @@
+"""Who is talking. Only the server picks a visitor: at random, or from the site's signed JWT."""
+
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import jwt
+from django.conf import settings
+from django.utils.crypto import constant_time_compare, salted_hmac
+
+from tenants.models import Visitor
+from tenants.visitors import VisitorName, ensure_visitor, get_visitor
+from turnkeep.agents.errors import InvalidInput, TurnkeepError
+from turnkeep.agents.values import check_key
+from turnkeep.widget.rates import spend_session
+from workers.merging import merge_visitor
+from workers.models.widgets import Widget
+
+
+class Unauthorized(TurnkeepError):
+    """The token or the identity does not hold."""
+
+
+@dataclass(frozen=True)
+class Session:
+    token: str
+    expires_in: int
+
+
+def open_session(widget: Widget, *, identity: str | None, token: str, address: str) -> Session:
+    """An anonymous visitor's `token` is renewed or, with an `identity`, merged into that user."""
+    anonymous = _anonymous_holder(widget, token)
+    if identity is not None or anonymous is None:
+        spend_session(widget, address)
+
+    if identity is None:
+        name = anonymous.name if anonymous else secrets.token_hex(12)
+        visitor = VisitorName(name, Visitor.Kind.ANONYMOUS.value)
+        seconds = settings.WIDGET_ANONYMOUS_TOKEN_SECONDS
+    else:
+        visitor, seconds = _read_identity(widget, identity)
+        if anonymous:
+            merge_visitor(source=anonymous, target=visitor)
+    ensure_visitor(visitor)
+    return Session(_sign(widget, get_visitor(visitor), seconds), seconds)
+
+
+def holder_of(widget: Widget, token: str) -> Visitor:
+    with suppress(jwt.PyJWTError):
+        claims = jwt.decode(token, _signing_key(), ["HS256"], audience=widget.key)
+        visitor = Visitor.objects.filter(id=claims["sub"]).first()
+        if visitor and constant_time_compare(claims["seal"], _seal(widget, visitor)):
+            return visitor
+    raise session_ended()
+
+
+def session_ended() -> Unauthorized:
+    return Unauthorized("Authorization: send a current token from POST /session as `Bearer TOKEN`.")
+
+
+def _anonymous_holder(widget: Widget, token: str) -> Visitor | None:
+    try:
+        visitor = holder_of(widget, token)
+    except Unauthorized:
+        return None
+    return visitor if visitor.kind == Visitor.Kind.ANONYMOUS else None
+
+
+def _read_identity(widget: Widget, identity: str) -> tuple[VisitorName, int]:
+    """The user, and for how many seconds the site vouches for them."""
+    try:
+        claims = jwt.decode(
+            identity,
+            widget.identity_secret,
+            ["HS256"],
+            # `iat` would refuse a site whose clock is a second ahead.
+            options={"require": ["sub", "exp"], "verify_iat": False, "verify_aud": False},
+        )
+        user = VisitorName(check_key(claims["sub"], "sub"))
+    except (jwt.PyJWTError, InvalidInput, UnicodeError, TypeError, OverflowError) as error:
+        raise Unauthorized(f"identity: {str(error).rstrip('.')}.") from None
+    seconds_left = int(claims["exp"]) - int(time.time())
+    return user, min(seconds_left, settings.WIDGET_IDENTIFIED_TOKEN_SECONDS)
+
+
+def _sign(widget: Widget, visitor: Visitor, seconds: int) -> str:
+    claims = {"aud": widget.key, "sub": str(visitor.pk), "seal": _seal(widget, visitor)}
+    return jwt.encode({**claims, "exp": int(time.time()) + seconds}, _signing_key(), "HS256")
+
+
+def _signing_key() -> bytes:
+    return salted_hmac("widget token", "", algorithm="sha256").digest()
+
+
+def _seal(widget: Widget, visitor: Visitor) -> str:
+    """Ties a token to the person, as a restored backup reuses ids, and to the vouching secret."""
+    voucher = widget.identity_secret if visitor.kind == Visitor.Kind.USER else ""
+    facts = f"{visitor.kind}\n{visitor.name}\n{voucher}"
+    return salted_hmac("widget seal", facts, algorithm="sha256").hexdigest()[:32]

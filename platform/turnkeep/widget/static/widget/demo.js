@@ -1,0 +1,1 @@
+document.getElementById("open").addEventListener("click", () => window.Turnkeep?.open());

@@ -1,0 +1,94 @@
+"""Turns and messages as a visitor may see them. Each field is picked by name; none is passed on."""
+
+from uuid import UUID
+
+from tenants.models import Visitor
+from turnkeep.agents.values import Json
+from turnkeep.web.events import TurnEvent
+from turnkeep.widget.chat import current_conversation, own_turns, sender_key
+from turnkeep.widget.markdown import to_html
+from workers.models.turns import Lane, Message, Stage, Turn
+from workers.models.widgets import Widget
+
+MOST_PENDING = 50
+
+
+def present_turn(turn: Turn) -> dict[str, Json]:
+    return {
+        "id": str(turn.id),
+        "status": turn.status,
+        "reply": turn.reply,
+        "sources": _sources(turn),
+    }
+
+
+def present_event(turn_id: UUID, event: TurnEvent) -> Json:
+    if event.turn:
+        return present_turn(event.turn)
+    if event.name == "error":  # The turn was erased.
+        return {"id": str(turn_id), "status": "cancelled", "reply": None, "sources": []}
+    return {name: event.data[name] for name in ("text", "name") if name in event.data}
+
+
+def transcript(widget: Widget, visitor: Visitor, *, limit: int, before: int | None) -> Json:
+    """The end of the current conversation, and its messages that have no reply."""
+    conversation = current_conversation(widget, visitor)
+    turns = own_turns(widget, visitor).filter(conversation_id=conversation)
+    # Read first: a turn that commits meanwhile is then seen twice and dropped, rather than missed.
+    pending = list(turns.exclude(stage=Stage.SUCCEEDED).order_by("-position")[:MOST_PENDING])
+
+    messages = Message.objects.filter(conversation_id=conversation).exclude(
+        # The site's back end can add turns to a conversation, and those see internal notes.
+        turn_id__in=Turn.objects.filter(conversation_id=conversation, lane=Lane.JOBS).values("id")
+    )
+    if before is not None:
+        messages = messages.filter(id__lt=before)
+    found = list(messages.order_by("-id")[: limit + 1])
+    shown = found[:limit][::-1]
+    answered = turns.in_bulk({message.turn_id for message in shown})
+    return {
+        "items": [_message(message, answered.get(message.turn_id)) for message in shown],
+        "next": str(shown[0].pk) if len(found) > limit else None,
+        "pending": [_pending(turn) for turn in reversed(pending) if turn.id not in answered],
+    }
+
+
+def _message(message: Message, turn: Turn | None) -> dict[str, Json]:
+    shown: dict[str, Json] = {
+        "role": message.role,
+        "content": message.content,
+        "turn": message.turn_id,
+        "key": turn and sender_key(turn),
+        "created_at": message.created_at,
+    }
+    if message.role == "assistant":
+        shown["html"] = to_html(message.content)
+        shown["sources"] = _sources(turn) if turn else []
+        shown["choices"] = turn.extras.get("choices", []) if turn else []
+    return shown
+
+
+def _pending(turn: Turn) -> dict[str, Json]:
+    return {
+        "turn": turn.id,
+        "key": sender_key(turn),
+        "content": turn.message,
+        "status": turn.status,
+        "problem": _problem(turn),
+        "ended_at": turn.ended_at,
+    }
+
+
+def _problem(turn: Turn) -> str | None:
+    """The name of the label that explains why it has no reply."""
+    if turn.stage == Stage.FAILED:
+        return "unavailable" if turn.extras.get("withheld") else "failed"
+    return "stopped" if turn.stage == Stage.CANCELLED else None
+
+
+def _sources(turn: Turn) -> list[dict[str, Json]]:
+    return [
+        {name: source[name] for name in ("kind", "source", "url", "text") if name in source}
+        for source in turn.sources
+        if source.get("kind") == "knowledge"
+    ]

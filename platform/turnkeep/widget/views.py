@@ -1,0 +1,128 @@
+"""The routes under /widget/KEY."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from uuid import UUID
+
+from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from tenants.scope import tenant_scope
+from turnkeep.agents.errors import Conflict
+from turnkeep.web.events import event_stream, follow, server_sent
+from turnkeep.widget import chat, memory, sessions
+from turnkeep.widget.gate import Call
+from turnkeep.widget.transcript import present_event, present_turn, transcript
+from workers.control import cancel_turn
+
+
+class SessionIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    identity: str | None = Field(default=None, max_length=8000)
+
+
+class TurnIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    message: str
+
+
+class Paging(BaseModel):
+    limit: int = Field(default=50, ge=1, le=200)
+    cursor: int | None = None
+
+
+class NoteName(BaseModel):
+    key: str
+
+
+class AnswerName(BaseModel):
+    dataset: str
+    field: str
+
+
+def open_session(call: Call) -> JsonResponse:
+    identity = call.body(SessionIn).identity
+    with tenant_scope(call.widget.tenant_id):
+        session = sessions.open_session(
+            call.widget, identity=identity, token=call.token, address=call.address
+        )
+    return JsonResponse(asdict(session))
+
+
+def send(call: Call) -> JsonResponse:
+    with tenant_scope(call.widget.tenant_id):
+        turn_id = chat.send(
+            call.widget,
+            call.visitor(lock=True),
+            message=call.body(TurnIn).message,
+            key=call.request.headers.get("Idempotency-Key"),
+            address=call.address,
+        )
+    return JsonResponse({"id": turn_id}, status=202)
+
+
+def read_turn(call: Call, turn_id: UUID) -> JsonResponse:
+    with tenant_scope(call.widget.tenant_id):
+        return JsonResponse(present_turn(chat.get_own_turn(call.widget, call.visitor(), turn_id)))
+
+
+def stream_turn(call: Call, turn_id: UUID) -> StreamingHttpResponse:
+    with tenant_scope(call.widget.tenant_id):
+        chat.get_own_turn(call.widget, call.visitor(), turn_id)
+    events = follow(call.widget.tenant_id, turn_id, call.request.headers.get("Last-Event-ID", ""))
+    return event_stream(server_sent(events, partial(present_event, turn_id)))
+
+
+def cancel(call: Call, turn_id: UUID) -> JsonResponse:
+    with tenant_scope(call.widget.tenant_id):
+        chat.get_own_turn(call.widget, call.visitor(lock=True), turn_id)
+        with suppress(Conflict):  # The reply was quicker than the button.
+            cancel_turn(turn_id)
+        return read_turn(call, turn_id)
+
+
+def retry(call: Call, turn_id: UUID) -> JsonResponse:
+    with tenant_scope(call.widget.tenant_id):
+        visitor = call.visitor(lock=True)
+        turn = chat.get_own_turn(call.widget, visitor, turn_id)
+        chat.retry(call.widget, visitor, turn, address=call.address)
+    return JsonResponse({"id": turn_id}, status=202)
+
+
+def list_messages(call: Call) -> JsonResponse:
+    paging = call.query(Paging)
+    with tenant_scope(call.widget.tenant_id):
+        page = transcript(call.widget, call.visitor(), limit=paging.limit, before=paging.cursor)
+    return JsonResponse(page)
+
+
+def begin_conversation(call: Call) -> JsonResponse:
+    with tenant_scope(call.widget.tenant_id):
+        conversation = chat.begin_conversation(call.widget, call.visitor(lock=True))
+    return JsonResponse({"id": conversation}, status=201)
+
+
+def read_memory(call: Call) -> JsonResponse:
+    with tenant_scope(call.widget.tenant_id):
+        return JsonResponse(memory.held_about(call.visitor()))
+
+
+def erase_memory(call: Call) -> HttpResponse:
+    with tenant_scope(call.widget.tenant_id):
+        visitor = call.visitor()
+    memory.forget_everything(visitor)
+    return HttpResponse(status=204)
+
+
+def erase_note(call: Call) -> HttpResponse:
+    with tenant_scope(call.widget.tenant_id):
+        memory.forget_note(call.visitor(lock=True), call.query(NoteName).key)
+    return HttpResponse(status=204)
+
+
+def erase_answer(call: Call) -> HttpResponse:
+    with tenant_scope(call.widget.tenant_id):
+        visitor, name = call.visitor(lock=True), call.query(AnswerName)
+        memory.forget_answer(visitor, dataset=name.dataset, field=name.field)
+    return HttpResponse(status=204)
