@@ -104,7 +104,7 @@ def discard_drafts(which: QuerySet[StoredFile], *, at_once: bool = False) -> Non
     """Drop a selection of `drafts()`. `at_once` condemns their bytes too."""
     found = dict(which.order_by("id").select_for_update().values_list("id", "blob"))
     StoredFile.objects.filter(id__in=found).delete()
-    blobs.release(found.values(), at_once=at_once)
+    blobs.release(filter(None, found.values()), at_once=at_once)
 
 
 def hold_files(ids: Collection[str], *, promote: bool) -> None:
@@ -155,4 +155,4 @@ def _remove(files: Iterable[StoredFile], *, at_once: bool) -> None:
     )
     if blob_ids:
         knowledge.files_deleted(blob_ids.keys())
-    blobs.release(blob_ids.values(), at_once=at_once)
+    blobs.release(filter(None, blob_ids.values()), at_once=at_once)

@@ -18,7 +18,7 @@ from turnkeep.agents.errors import InvalidInput, Unavailable
 logger = logging.getLogger(__name__)
 
 DEFAULT_REGION = "us-east-1"
-PART_BYTES = 8 * 1024 * 1024
+PART_BYTES = 5 * 1024 * 1024  # The least that S3 allows.
 _connecting = threading.Lock()
 
 

@@ -214,7 +214,7 @@ def _update_references(rows: Mapping[str, Row], saved: Mapping[str, str], *, pro
     if stale:
         FileReference.objects.filter(entry__in=stale).delete()
     if fresh:
-        files.hold_files({reference.file_id for reference in fresh}, promote=promote)
+        files.hold_files({str(reference.file_id) for reference in fresh}, promote=promote)
         FileReference.objects.bulk_create(fresh)
 
 

@@ -23,14 +23,14 @@ def uploaded_file(request: HttpRequest, field: str = "file") -> Iterator[Any]:
     """The one file in `field`: a binary stream with a `name`. Nothing may have read the body."""
     how = f"{field}: send one file, with its name, as the multipart/form-data field {field!r}."
     try:
-        parser = _KeepingNames(request.META, request, request.upload_handlers)  # type: ignore[arg-type]
+        parser = _KeepingNames(request.META, request, request.upload_handlers)
         _, received = parser.parse()
     except (MultiPartParserError, SuspiciousOperation):
         raise InvalidInput(how) from None
     with ExitStack() as spools:
         for _, files in received.lists():
             for file in files:
-                spools.callback(file.close)  # type: ignore[attr-defined]
+                spools.callback(file.close)
         if len(received.getlist(field)) != 1:
             raise InvalidInput(how)
         yield received[field]
