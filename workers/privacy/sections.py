@@ -70,6 +70,7 @@ SECTIONS = (
         "visitor",
         "id webhook=webhook__slug event data status created_at",
     ),
+    Section("audit", "console.AuditEntry", "visitor", "actor action kind label detail created_at"),
 )
 
 DERIVED = ("storage.Corpus", "storage.PostingBlock", "storage.VectorSpace", "storage.Vector")

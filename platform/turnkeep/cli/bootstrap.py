@@ -2,19 +2,16 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from turnkeep.agents.errors import Unavailable
-from turnkeep.embedded.home import Home, load_environment
+from turnkeep.cli.serving import report
+from turnkeep.embedded.home import Home
 from turnkeep.embedded.processes import running_processes
-
-REQUIRED_SETTINGS = (
-    "DATABASE_URL",
-    "REDIS_URL",
-    "TURNKEEP_S3_URL",
-    "TURNKEEP_SECRET_KEY",
-    "TURNKEEP_ENCRYPTION_KEYS",
-)
+from turnkeep.operations.home_keys import is_generated
+from turnkeep.operations.startup import SERVICE_URLS, require_database, require_settings
 
 
 def setup_django(*, check_database: bool = True) -> None:
@@ -27,38 +24,47 @@ def setup_django(*, check_database: bool = True) -> None:
     # For TURNKEEP_AGENTS. Last, so that nothing in the user's folder shadows a library.
     sys.path.append(str(Path.cwd()))
     if check_database:
-        _require_database()
+        require_database()
     try:
         django.setup()
-    except ImproperlyConfigured as error:
-        raise Unavailable(str(error)) from error
+    except (ImproperlyConfigured, ValueError) as error:
+        raise Unavailable(f"A setting is not valid: {error}") from error
 
 
-def require_settings() -> None:
-    load_environment()
-    missing = [name for name in REQUIRED_SETTINGS if not os.environ.get(name)]
-    if missing:
-        raise Unavailable(
-            f"No stack has been set up in {Home.locate().path}. Start one with `turnkeep up`, "
-            f"point TURNKEEP_HOME at one, or set {', '.join(missing)}."
-        )
+@contextmanager
+def services_running(*, may_create: bool = False) -> Iterator[bool]:
+    """Start the home's embedded services for the block, if they are stopped. True if it did."""
+    home = Home.locate()
+    last = home.read("environment")
+    chosen = {name: value for name, value in last.items() if not is_generated(home, value)}
+    chosen.pop("TURNKEEP_SERVICE_ADDRESSES", None)
+    given = chosen | {name: value for name, value in os.environ.items() if value}
+    is_external = all(name in given for name in SERVICE_URLS)
+    if is_external or running_processes(home) or not (last or may_create):
+        yield False
+        return
+
+    from turnkeep.embedded.ports import free_port
+    from turnkeep.embedded.stack import open_stack
+
+    with open_stack(home, environment=given, port=free_port(), report=report) as stack:
+        report(f"Starting {', '.join(sorted(stack.services))} for this command")
+        for name in stack.services:
+            stack.start(name)
+        for name in stack.services:
+            stack.wait_for_service(name)
+        os.environ.update(stack.environment)
+        try:
+            yield True
+        finally:
+            _close_pool()
 
 
-def _require_database() -> None:
-    """Asked directly, because Django's pool waits out its timeout and then hides the cause."""
-    import psycopg
+def _close_pool() -> None:
+    """Or it would complain about Postgres going away."""
+    from django.conf import settings
+    from django.db import connection
 
-    home, url = Home.locate(), os.environ["DATABASE_URL"]
-    try:
-        psycopg.connect(url, connect_timeout=10).close()
-    except psycopg.ProgrammingError:  # Its message would quote the password.
-        raise Unavailable(
-            "DATABASE_URL must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-            "with special characters percent-encoded."
-        ) from None
-    except psycopg.OperationalError as error:
-        if url == home.read("environment").get("DATABASE_URL") and not running_processes(home):
-            raise Unavailable(
-                f"The stack in {home.path} is not running. Start it with `turnkeep up`."
-            ) from None
-        raise Unavailable(f"Cannot use the database at DATABASE_URL: {error}") from None
+    if settings.configured:
+        connection.close()
+        connection.close_pool()  # type: ignore[attr-defined]

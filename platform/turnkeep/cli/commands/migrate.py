@@ -4,6 +4,7 @@ from dataclasses import asdict
 from turnkeep.cli import Subparsers
 from turnkeep.cli.bootstrap import setup_django
 from turnkeep.embedded.home import Home
+from turnkeep.operations.startup import require_pgvector
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -15,8 +16,10 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     setup_django()
+    require_pgvector()
 
     from django.core.management import call_command
+
     from storage.s3 import ensure_bucket
 
     call_command("migrate", interactive=False)

@@ -1,9 +1,12 @@
 import argparse
+import logging
 
+from turnkeep.agents.errors import Unavailable
 from turnkeep.cli import Subparsers
 from turnkeep.cli.bootstrap import setup_django
 from turnkeep.cli.serving import add_address_options, raise_open_files_limit
 from turnkeep.embedded.ports import require_free
+from turnkeep.operations.startup import require_proxy_settings
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -14,17 +17,23 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     import uvicorn
+    from django.conf import settings
 
     require_free(arguments.host, arguments.port)
     setup_django()
     raise_open_files_limit()
+    try:
+        require_proxy_settings(settings.BASE_URL, settings.TRUSTED_PROXIES)
+    except Unavailable as error:  # The API and the widget work all the same.
+        logging.getLogger(__name__).warning("%s", error)
     uvicorn.run(
         "turnkeep.asgi:application",
         host=arguments.host,
         port=arguments.port,
         lifespan="off",
         ws="none",
-        proxy_headers=False,  # The application decides which proxies to believe.
+        proxy_headers=bool(settings.TRUSTED_PROXIES),
+        forwarded_allow_ips=[address.strip() for address in settings.TRUSTED_PROXIES],
         server_header=False,
         log_config=None,
         access_log=False,  # Paths and queries hold visitors' ids and words.
