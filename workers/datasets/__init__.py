@@ -1,7 +1,6 @@
-from turnkeep.agents.feature import Feature
-from turnkeep.agents.journal import Journal
-from workers.claims import Claim
+"""Datasets in turns, and the sweep that revalidates them with no visitor present."""
 
+from workers.datasets.sweep import sweep_versions
+from workers.datasets.turns import dataset_features
 
-def dataset_features(claim: Claim, journal: Journal) -> list[Feature]:
-    return []
+__all__ = ["dataset_features", "sweep_versions"]

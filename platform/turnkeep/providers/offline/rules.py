@@ -4,7 +4,7 @@ import re
 
 from turnkeep.agents.model import Reply
 from turnkeep.agents.values import dump_json, shorten
-from turnkeep.providers.offline import english, memory
+from turnkeep.providers.offline import datasets, english, memory
 from turnkeep.providers.offline.scene import Rule, Scene, say
 from turnkeep.providers.offline.schema import minimal_instance
 
@@ -36,9 +36,9 @@ def greet(scene: Scene) -> Reply | None:
     if not _GREETING.match(scene.message) or len(scene.message.split()) > 3:
         return None
     known = [note["content"] for note in scene.data("sticky_notes") if note["key"] == "name"]
-    if not known:
+    noted = known and re.sub(r"(?i)^.*\b(?:is|name's|me|called|am|i'm) ", "", known[0]).rstrip(".!")
+    if not (name := datasets.known_name(scene) or noted):
         return say(f"Hello! {_abilities(scene)}")
-    name = re.sub(r"(?i)^.*\b(?:is|name's|me|called|am|i'm) ", "", known[0]).rstrip(".!")
     return say(f"Hello, {name}! What should I remember for you today?")
 
 
@@ -62,7 +62,9 @@ def _abilities(scene: Scene) -> str:
 
 RULES: list[Rule] = [
     fit_output_schema,
+    datasets.walk,
     report_failure,
+    datasets.learn_name,
     memory.forget,
     memory.remember,
     memory.recall,

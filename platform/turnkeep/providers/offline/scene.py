@@ -25,10 +25,15 @@ class Scene:
     step: Step
 
     @cached_property
-    def message(self) -> str:
+    def verbatim(self) -> str:
         """The user's latest message."""
         asked = [message.content for message in self.step.messages if message.role == "user"]
-        return asked[-1].strip().replace("’", "'") if asked else ""
+        return asked[-1].strip() if asked else ""
+
+    @cached_property
+    def message(self) -> str:
+        """The same with plain apostrophes, for patterns to match."""
+        return self.verbatim.replace("’", "'")
 
     @cached_property
     def results(self) -> list[Result]:

@@ -1,0 +1,1 @@
+"""Datasets: questionnaires that a visitor fills in, in conversation, version after version."""

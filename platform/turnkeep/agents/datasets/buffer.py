@@ -1,0 +1,149 @@
+"""A turn's view of its active datasets, and the edits that it will commit.
+
+Edits are kept rather than their result, because by the commit the sweep may have opened a version,
+the definition may have changed, or the visitor may have erased an answer.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Self
+
+from turnkeep.agents.changes import Change, change
+from turnkeep.agents.datasets.definition import NAME, Definition, Field, is_skip
+from turnkeep.agents.datasets.versions import History, Status, Version
+from turnkeep.agents.errors import InvalidInput
+from turnkeep.agents.values import Json, dump_json, shorten
+
+
+@dataclass(frozen=True)
+class Answered:
+    name: str
+    answer: str
+
+    def apply(self, history: History) -> None:
+        history.record(self.name, self.answer)
+        history.complete_if_answered()
+
+
+@dataclass(frozen=True)
+class StartedOver:
+    number: int
+
+    def apply(self, history: History) -> None:
+        history.complete_if_answered()
+        current = history.current
+        is_fresh = current.status == Status.OPEN and all(map(is_skip, current.answers.values()))
+        opened_meanwhile = history.versions and current.number >= self.number and is_fresh
+        if not opened_meanwhile:
+            history.start_over()
+
+
+@dataclass
+class ActiveDataset:
+    id: int
+    slug: str
+    own: bool
+    """The agent names it, and so asks its questions. Otherwise it is a profile."""
+    history: History
+    edits: list[Answered | StartedOver] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, stored: Json, now: datetime) -> Self:
+        definition = Definition.model_validate(stored["definition"])
+        history = History(definition, map(Version.from_json, stored["versions"]), now)
+        history.complete_if_answered()  # An edit may have removed the last open field.
+        history.expire_if_due()
+        return cls(stored["id"], stored["slug"], stored["own"], history)
+
+    @property
+    def definition(self) -> Definition:
+        return self.history.definition
+
+    @property
+    def name_field(self) -> Field | None:
+        return self.definition.find(NAME)
+
+    @property
+    def lacks_name(self) -> bool:
+        return self.name_field is not None and self.name_field.name not in self.history.last_known()
+
+    def answer(self, name: str, value: str) -> Answered:
+        if (asked := self.definition.find(name)) is None:
+            names = dump_json([known.name for known in self.definition.fields])
+            raise InvalidInput(f"field: {shorten(name, 80)!r} is not one of {names}.")
+        edit = Answered(asked.name, self.definition.checked(asked, value))
+        before = self.history.current.answers.get(edit.name)
+        if edit.answer == before:
+            return edit
+        if self.history.is_sealed and not self.definition.profile:
+            raise InvalidInput(
+                "This version is complete and cannot change. If the user wants to answer again,"
+                " use start_new_version."
+            )
+        self._edit(
+            edit, change("answer", f"{self.slug}/{edit.name}", before=before, after=edit.answer)
+        )
+        return edit
+
+    def start_over(self) -> None:
+        before = self.history.current.number if self.history.versions else None
+        number = (before or 0) + 1
+        self._edit(StartedOver(number), change("version", self.slug, before=before, after=number))
+
+    def apply_to(self, history: History) -> None:
+        """Do to the stored history, as it is at the commit, what this turn did to its view."""
+        history.expire_if_due()
+        for edit in self.edits:
+            edit.apply(history)
+        history.complete_if_answered()
+
+    def _edit(self, edit: Answered | StartedOver, described: Change) -> None:
+        edit.apply(self.history)
+        self.edits.append(edit)
+        self.changes.append(described)
+
+
+@dataclass
+class DatasetBuffer:
+    datasets: list[ActiveDataset]
+    may_request_name: bool
+    requests_name: bool = False
+
+    @classmethod
+    def from_json(cls, stored: Json, *, attended: bool = True) -> Self:
+        """`attended` is false if nobody will read the reply, and so could answer a question."""
+        now = datetime.fromisoformat(stored["now"])
+        datasets = [ActiveDataset.from_json(dataset, now) for dataset in stored["datasets"]]
+        # One thing at a time: the request waits until the agent has no questions of its own.
+        busy = any(dataset.own and dataset.history.open_fields() for dataset in datasets)
+        return cls(
+            datasets, may_request_name=attended and not busy and not stored["name_requested"]
+        )
+
+    @property
+    def own(self) -> ActiveDataset | None:
+        return next((dataset for dataset in self.datasets if dataset.own), None)
+
+    @property
+    def profiles(self) -> list[ActiveDataset]:
+        return [dataset for dataset in self.datasets if dataset.definition.profile]
+
+    def choose(self, slug: str | None, field_name: str | None = None) -> ActiveDataset:
+        """The dataset that a tool call names, or else the one that it must mean."""
+        if slug:
+            meant = [dataset for dataset in self.datasets if dataset.slug == slug.strip()]
+        else:
+            having = [d for d in self.datasets if field_name and d.definition.find(field_name)]
+            meant = having or self.datasets
+            meant = [dataset for dataset in meant if dataset.own] or meant
+        if len(meant) != 1:
+            slugs = dump_json([dataset.slug for dataset in self.datasets])
+            raise InvalidInput(f"dataset: must be one of {slugs}.")
+        return meant[0]
+
+    def changed(self) -> list[ActiveDataset]:
+        return [dataset for dataset in self.datasets if dataset.history.changed()]
+
+    def changes(self) -> list[Change]:
+        return [made for dataset in self.datasets for made in dataset.changes]

@@ -1,0 +1,81 @@
+"""Middleware that tells the model what to ask, and what is known about the user."""
+
+from typing import TYPE_CHECKING, Any
+
+from turnkeep.agents.datasets.buffer import ActiveDataset, DatasetBuffer
+from turnkeep.agents.datasets.definition import is_skip
+from turnkeep.agents.datasets.tool import SPEC, question
+from turnkeep.agents.feature import Middleware, Proceed
+from turnkeep.agents.model import Reply, Step
+
+if TYPE_CHECKING:
+    from turnkeep.agents.turn import Turn
+
+WALK = (
+    "You take the user through a questionnaire, whose open fields are listed below. Ask one thing"
+    " at a time, in the order listed and in your own words. Save each answer with dataset_info as"
+    " soon as it is given, and never make one up. Where a field has accepted answers, offer them"
+    " and save the one that the user means. The user may decline a field that is not required."
+    " Once no field is open, ask no more of its questions."
+)
+LISTEN = (
+    "Use what you know about the user where it helps. Do not ask for the fields of their profile."
+    " If they volunteer or correct one, save it with dataset_info."
+)
+REQUEST_NAME = (
+    "You do not know the user's name. Unless this message gives it, ask for it once, politely,"
+    " at the end of your reply."
+)
+
+
+def walk_through(dataset: ActiveDataset) -> Middleware:
+    """For the agent's own dataset."""
+
+    def show_questions(turn: "Turn[Any]", step: Step, proceed: Proceed) -> Reply:
+        definition, left = dataset.definition, dataset.history.open_fields()
+        shown = {
+            "dataset": dataset.slug,
+            "label": definition.label,
+            "status": dataset.history.current.status,
+            "open": [question(definition, field) for field in left],
+        }
+        turn.extras.pop("choices", None)
+        if left and step.output_schema is None and (choices := definition.choices(left[0])):
+            turn.extras["choices"] = choices
+        step = step.with_instructions(WALK)
+        return proceed(step.with_data("questionnaire", shown, heading="## Questionnaire"))
+
+    return show_questions
+
+
+def about_the_user(buffer: DatasetBuffer) -> Middleware:
+    """For profiles, whichever agent's they are."""
+
+    def show_profiles(turn: "Turn[Any]", step: Step, proceed: Proceed) -> Reply:
+        known = {profile.slug: _told(profile) for profile in buffer.profiles}
+        step = step.with_data("about_the_user", known, heading="## About the user")
+        if others := [profile for profile in buffer.profiles if not profile.own]:
+            step = step.with_instructions(LISTEN)
+            if gaps := {p.slug: found for p in others if (found := _gaps(p))}:
+                step = step.with_data("profile_gaps", gaps, heading="Open fields of the profile:")
+        if _requests_name(buffer, step):
+            buffer.requests_name = True
+            step = step.with_context(REQUEST_NAME)
+        return proceed(step)
+
+    return show_profiles
+
+
+def _told(profile: ActiveDataset) -> dict[str, str]:
+    return {name: told for name, told in profile.history.last_known().items() if not is_skip(told)}
+
+
+def _gaps(profile: ActiveDataset) -> list[object]:
+    return [question(profile.definition, field) for field in profile.history.unanswered()]
+
+
+def _requests_name(buffer: DatasetBuffer, step: Step) -> bool:
+    if not buffer.may_request_name or step.output_schema is not None or SPEC not in step.tools:
+        return False
+    named = [profile for profile in buffer.profiles if profile.name_field]
+    return bool(named) and all(profile.lacks_name and not profile.own for profile in named)

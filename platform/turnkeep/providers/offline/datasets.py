@@ -1,0 +1,142 @@
+"""Rules for taking the user through a questionnaire, and for keeping their name in a profile."""
+
+import re
+from dataclasses import replace
+
+from turnkeep.agents.datasets.definition import NAME, SKIP, folded, is_skip
+from turnkeep.agents.datasets.prompts import REQUEST_NAME
+from turnkeep.agents.model import Reply
+from turnkeep.agents.values import Json
+from turnkeep.providers.offline import english
+from turnkeep.providers.offline.scene import Scene, call, say
+
+TOOL = "dataset_info"
+ASK_NAME = "By the way, what should I call you?"
+
+_START_OVER = re.compile(r"(?i)(?:let's |please )?(?:start (?:over|again|afresh)|restart)\W*")
+_DECLINES = re.compile(
+    r"(?i)(?:skip(?: it| this| that)?(?: one)?|pass|no comment"
+    r"|(?:i'd |i would |i )?(?:prefer|rather) not(?: to)?(?: say| answer)?)(?:,? please)?\W*"
+)
+_GREETS = re.compile(
+    r"(?i)(?:hi|hello|hey|good (?:morning|afternoon|evening))(?: again| there)?\W*"
+)
+_INTRODUCES = re.compile(r"(?i)(?:my name is|my name's|call me|i(?: am|'m)(?: called)?|it's) (.+)")
+_BARE_NAME = re.compile(
+    r"(?!(?:No|Yes|Thanks|Thank|Ok|OK|Why|Help|Bye)\b)[A-Z][\w'-]*(?: [A-Z][\w'-]*){0,2}"
+)
+
+
+def walk(scene: Scene) -> Reply | None:
+    """The step lists the open fields afresh after each tool call."""
+    if not scene.offers(TOOL) or not (shown := scene.step.data("questionnaire")):
+        return None
+    questionnaire, results = shown[0], scene.results_of(TOOL)
+    results = [r for r in results if r.arguments.get("dataset") == questionnaire["dataset"]]
+    if not results and _START_OVER.fullmatch(scene.message):
+        return call(TOOL, {"action": "start_new_version", "dataset": questionnaire["dataset"]})
+    if not questionnaire["open"]:
+        return say(f"Thank you. {questionnaire['label']} is complete.") if results else None
+    question = questionnaire["open"][0]
+    if results:
+        return say(f"{_reaction(results[-1].is_error, results[-1].arguments)} {_wording(question)}")
+    if answer := _answer_to(question, scene):
+        return _save(questionnaire["dataset"], question["field"], answer)
+    return say(_wording(question))
+
+
+def learn_name(scene: Scene) -> Reply | None:
+    """Into a profile, if the user volunteers it or has just been asked."""
+    if not scene.offers(TOOL):
+        return None
+    if scene.results_of(TOOL):
+        return say(f"Nice to meet you, {_name_given(scene)}.") if _was_asked_name(scene) else None
+    if (name := _name_given(scene)) and (place := _name_field(scene)):
+        return _save(*place, name)
+    return None
+
+
+def known_name(scene: Scene) -> str | None:
+    profiles = (
+        profile for shown in scene.step.data("about_the_user") for profile in shown.values()
+    )
+    return next((told[field] for told in profiles for field in told if folded(field) == NAME), None)
+
+
+def with_name_request(scene: Scene, reply: Reply) -> Reply:
+    if reply.tool_calls or REQUEST_NAME not in scene.step.context:
+        return reply
+    return replace(reply, text=f"{reply.text}\n\n{ASK_NAME}")
+
+
+def _save(dataset: str, field: str, value: str) -> Reply:
+    return call(TOOL, {"action": "answer", "dataset": dataset, "field": field, "value": value})
+
+
+def _wording(question: Json) -> str:
+    options = f" ({' / '.join(question['accepted'])})" if "accepted" in question else ""
+    skipping = "" if question["required"] else ' You can say "skip".'
+    return f"{question['prompt']}{options}{skipping}"
+
+
+def _reaction(refused: bool, arguments: Json) -> str:
+    if arguments["action"] == "start_new_version":
+        return "Let's start over."
+    if is_skip(arguments["value"]):
+        return "I do need this one." if refused else "No problem."
+    return "Sorry, I cannot take that answer." if refused else "Thanks."
+
+
+def _answer_to(question: Json, scene: Scene) -> str | None:
+    """The message is an answer only if the question was just put, or it is a listed one."""
+    message, accepted = scene.verbatim, question.get("accepted", ())
+    spellings = (folded(message), folded(message).rstrip(".!"))
+    if listed := next((o for text in spellings for o in accepted if folded(o) == text), None):
+        return str(listed)
+    if not _last_reply(scene).endswith(_wording(question)) or _GREETS.fullmatch(message):
+        return None
+    if _DECLINES.fullmatch(scene.message):
+        return SKIP
+    return (folded(question["field"]) == NAME and _introduced(scene.message)) or message
+
+
+def _last_reply(scene: Scene) -> str:
+    replies = [message.content for message in scene.step.history if message.role == "assistant"]
+    return replies[-1] if replies else ""
+
+
+def _was_asked_name(scene: Scene) -> bool:
+    return _last_reply(scene).endswith(ASK_NAME)
+
+
+def _introduced(message: str) -> str | None:
+    found = (_INTRODUCES.match(clause) for clause in english.clauses(message))
+    return next((introduction[1].rstrip(".! ") for introduction in found if introduction), None)
+
+
+def _name_given(scene: Scene) -> str | None:
+    for clause in english.clauses(scene.message):
+        if english.lasting_key(clause := clause.rstrip(".!")) == NAME:
+            return _introduced(clause)
+    bare = scene.message.rstrip(".!")
+    is_name = _BARE_NAME.fullmatch(bare) and not (
+        _GREETS.fullmatch(bare) or _DECLINES.fullmatch(bare)
+    )
+    return bare if is_name and _was_asked_name(scene) else None
+
+
+def _name_field(scene: Scene) -> tuple[str, str] | None:
+    """The profile and field that hold the name, whether it is known or not."""
+    places = [
+        (slug, field)
+        for shown in scene.step.data("about_the_user")
+        for slug in shown
+        for field in shown[slug]
+    ]
+    places += [
+        (slug, gap["field"])
+        for shown in scene.step.data("profile_gaps")
+        for slug in shown
+        for gap in shown[slug]
+    ]
+    return next((place for place in places if folded(place[1]) == NAME), None)
