@@ -1,0 +1,53 @@
+"""Lists that cost the same on any page of any table: no count, and a cursor instead of an offset."""
+
+from typing import Any
+
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.views.main import ChangeList
+from django.core.exceptions import ValidationError
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+
+from turnkeep.console.access import TENANT_PARAMETER
+
+CURSOR = "after"
+
+
+class CursorList(ChangeList):
+    """Ordered by the first name in the admin's `ordering`, then by primary key."""
+
+    def get_filters_params(self, params: Any = None) -> Any:
+        given = super().get_filters_params(params)
+        return {name: given[name] for name in given if name not in (CURSOR, TENANT_PARAMETER)}
+
+    def get_query_string(self, new_params: Any = None, remove: Any = None) -> str:
+        """Any link that does not name a page leads to the first one."""
+        return super().get_query_string({CURSOR: None, **(new_params or {})}, remove)
+
+    def get_ordering(self, request: HttpRequest, queryset: QuerySet[Any]) -> list[Any]:
+        (first,) = self.model_admin.get_ordering(request)
+        return [first] if first == "-pk" else [first, "pk"]
+
+    def get_results(self, request: HttpRequest) -> None:
+        cursor, size = self.params.pop(CURSOR, None), self.list_per_page
+        self.filter_params.pop(CURSOR, None)  # type: ignore[attr-defined]
+        rows = self.queryset.filter(self._after(request, cursor)) if cursor else self.queryset
+        found = list(rows[: size + 1])
+        self.result_list = found[:size]
+        self.result_count = len(found)
+        self.next_url = len(found) > size and self.get_query_string({CURSOR: found[size - 1].pk})
+        self.first_url = cursor and self.get_query_string()
+        self.full_result_count = None
+        self.show_full_result_count = self.can_show_all = self.multi_page = False
+        self.show_admin_actions = True
+
+    def _after(self, request: HttpRequest, cursor: str) -> Q:
+        try:
+            pk = self.opts.pk.to_python(cursor)
+        except ValidationError:
+            raise IncorrectLookupParameters from None
+        (first,) = self.model_admin.get_ordering(request)
+        if first == "-pk":
+            return Q(pk__lt=pk)
+        value = self.root_queryset.filter(pk=pk).values(str(first))
+        return Q(**{f"{first}__gt": value}) | Q(**{str(first): value, "pk__gt": pk})

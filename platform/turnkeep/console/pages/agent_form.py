@@ -1,0 +1,203 @@
+"""An agent's definition as form fields."""
+
+from copy import deepcopy
+from functools import reduce
+from typing import Any, get_args
+
+from django import forms
+
+from storage.models.datasets import Dataset
+from tenants.models import Provider
+from tenants.providers import OFFLINE
+from turnkeep.agents.config import Memory
+from turnkeep.agents.errors import InvalidInput
+from turnkeep.agents.state import StateField
+from turnkeep.agents.validation import validated
+from turnkeep.agents.values import Json, dump_json
+from turnkeep.console.display import as_json, url_of
+from turnkeep.console.forms import ConsoleForm, Lines, Rows, Section, Slug, Text, json_in
+from workers.agents import AgentSpec, effective_memory, save_agent
+from workers.definitions import agents_for
+from workers.models.agents import Agent
+from workers.tools.specs import HttpTool, stored_tools
+
+_BUILT_IN = f"{OFFLINE}/"
+"""No provider's id has a slash, so none can be taken for the offline model."""
+
+MEMORY = {
+    "keeps_notes": ("notes",),
+    "keeps_facts": ("facts",),
+    "keeps_memos": ("memos",),
+    "internal": ("internal",),
+    "keeps_history": ("conversation", "enabled"),
+    "window": ("conversation", "window"),
+    "searches": ("semantic", "enabled"),
+    "top_k": ("semantic", "top_k"),
+    "embeddings": ("semantic", "embeddings"),
+    "rerank": ("semantic", "rerank"),
+}
+
+
+def _options(model: Any, field: str) -> list[tuple[str, str]]:
+    return [(value, value) for value in get_args(model.model_fields[field].annotation)]
+
+
+def _switch(label: str, help_text: str = "") -> forms.BooleanField:
+    return forms.BooleanField(label=label, required=False, help_text=help_text)
+
+
+class StateRow(forms.Form):
+    name = forms.CharField()
+    type = forms.ChoiceField(choices=_options(StateField, "type"), initial="string")
+    default = forms.CharField(required=False, strip=False, help_text="Empty: null.")
+
+
+class EndpointRow(forms.Form):
+    url = forms.CharField(label="URL", max_length=2000)
+    headers = Lines(
+        rows=2, code=True, required=False, help_text="Such as Authorization: Bearer {{env.TOKEN}}"
+    )
+    timeout = forms.FloatField(label="Timeout (seconds)", initial=30)
+    widget = _switch("Also for widget visitors")
+
+
+class HttpRow(EndpointRow):
+    name = forms.CharField()
+    method = forms.ChoiceField(choices=_options(HttpTool, "method"), initial="POST")
+    description = Text(rows=2, required=False, help_text="Tells the model when to call it.")
+    parameters = Text(code=True, required=False, help_text="A JSON Schema of an object.")
+    field_order = ["name", "method", "url", "timeout", "description", "parameters"]
+
+
+class McpRow(EndpointRow):
+    allow = Lines(rows=2, label="Allowed tools", help_text="One name on each line.")
+    field_order = ["url", "timeout", "allow"]
+
+
+class AgentForm(ConsoleForm):
+    identity = (Agent, "slug")
+    rows = {
+        "state": Rows(StateRow, "state field"),
+        "http": Rows(HttpRow, "HTTP tool"),
+        "mcp": Rows(McpRow, "MCP server"),
+    }
+    sections = (
+        Section("Agent", ("label", "slug", "instructions", "provider", "model")),
+        Section("Memory", tuple(MEMORY), folded=True),
+        Section("State", ("state",), "Instructions read a field as {{state.NAME}}.", folded=True),
+        Section("Tools", ("http", "mcp"), "Keep secrets in Env, not in headers.", folded=True),
+        Section("Advanced", ("dataset", "code", "temperature", "max_tokens"), folded=True),
+    )
+
+    label = forms.CharField(label="Name", max_length=200, required=False)
+    slug = Slug("Names it in the API, such as support.")
+    instructions = Text(rows=8, required=False, help_text="Who it is and how it should answer.")
+    provider = forms.ChoiceField(required=False)
+    model = forms.CharField(max_length=200, required=False, help_text="The provider's name for it.")
+    dataset = forms.ChoiceField(required=False, help_text="A questionnaire that it goes through.")
+    code = forms.ChoiceField(label="Python agent", required=False, help_text="Its code and tools.")
+    temperature = forms.FloatField(required=False, min_value=0, max_value=2)
+    max_tokens = forms.IntegerField(required=False, min_value=1, help_text="Of one model reply.")
+
+    keeps_notes = _switch("Notes", "It saves and recalls what it learns about each visitor.")
+    keeps_facts = _switch("Facts", "Simpler tools over the same notes.")
+    keeps_memos = _switch("Memos", "Longer texts that it saves and reads by key.")
+    internal = _switch("Internal", "What it writes never reaches a widget.")
+    keeps_history = _switch("Conversation history", "It sees the earlier messages.")
+    window = forms.IntegerField(label="Messages of history", min_value=0)
+    searches = _switch("Automatic search", "Matching knowledge and notes join each prompt.")
+    top_k = forms.IntegerField(label="Matches per prompt", min_value=1)
+    embeddings = forms.CharField(help_text="none, local or PROVIDER/MODEL.")
+    rerank = _switch("Rerank", "A local model reorders the best matches.")
+
+    def current(self) -> dict[str, Any]:
+        agent: Agent = self.instance
+        provider, _, model = agent.model.partition("/")
+        tools = [_tool_row(tool.model_dump()) for tool in stored_tools(agent.tools)]
+        return super().current() | {
+            "provider": _BUILT_IN if agent.model == OFFLINE else provider,
+            "model": model,
+            "state": [_state_row(name, field) for name, field in agent.state.items()],
+            **{kind: [tool for tool in tools if tool["type"] == kind] for kind in ("http", "mcp")},
+        }
+
+    def adapt(self) -> None:
+        tenant = self.access.tenant
+        assert tenant
+        memory = effective_memory(self.instance) if self.instance else Memory()
+        self.initial |= {name: reduce(getattr, path, memory) for name, path in MEMORY.items()}
+        self.offer(
+            "provider",
+            Provider.objects.values_list("slug", "slug").order_by("slug"),
+            first=[
+                ("", f"The tenant's default ({tenant.default_model})"),
+                (_BUILT_IN, "Offline: rules, not a language model"),
+            ],
+        )
+        self.offer("dataset", Dataset.objects.values_list("slug", "label").order_by("label"))
+        self.offer("code", [(name, name) for name in agents_for(tenant.slug)])
+        self.fields["provider"].widget.attrs["data-models"] = url_of(Provider, "test")
+
+    def save(self) -> Agent:
+        given = self.cleaned_data
+        plain = ("label", "instructions", "dataset", "code", "temperature", "max_tokens")
+        spec = {name: given[name] for name in plain} | {
+            "model": self._model(),
+            "memory": self._memory(),
+            "state": self._state(),
+            "tools": [
+                _tool(kind, row) for kind in ("http", "mcp") for row in self.given_rows(kind)
+            ],
+        }
+        return save_agent(given["slug"], validated(AgentSpec, spec))
+
+    def _model(self) -> str:
+        provider, model = self.cleaned_data["provider"], self.cleaned_data["model"]
+        if provider in ("", _BUILT_IN):
+            return OFFLINE if provider else ""
+        if not model:
+            raise InvalidInput("model: name one of this provider's models.")
+        return f"{provider}/{model}"
+
+    def _memory(self) -> dict[str, Json]:
+        """Only what was changed, so the rest still comes from the agent's code."""
+        memory = deepcopy(self.instance.memory) if self.instance else {}
+        for name in MEMORY.keys() & self.changed_data:
+            *groups, setting = MEMORY[name]
+            group = memory.setdefault(groups[0], {}) if groups else memory
+            group[setting] = self.cleaned_data[name]
+        return memory
+
+    def _state(self) -> dict[str, Json]:
+        state: dict[str, Json] = {}
+        for row in self.given_rows("state"):
+            name, kind, text = row["name"], row["type"], row["default"]
+            if name in state:
+                raise InvalidInput(f"state.{name}: it is declared twice.")
+            state[name] = {"type": kind}
+            if text and kind == "string":
+                state[name]["default"] = "" if text == '""' else text
+            elif text:
+                state[name]["default"] = json_in(text, f"state.{name}.default")
+        return state
+
+
+def _state_row(name: str, field: dict[str, Json]) -> dict[str, str]:
+    default = field.get("default")
+    text = default if default and isinstance(default, str) else dump_json(default)
+    return {"name": name, "type": field["type"], "default": "" if default is None else text}
+
+
+def _tool_row(tool: dict[str, Any]) -> dict[str, Any]:
+    headers = [f"{name}: {value}" for name, value in tool["headers"].items()]
+    return tool | {"headers": headers, "parameters": as_json(tool.get("parameters", {}))}
+
+
+def _tool(kind: str, row: dict[str, Any]) -> dict[str, Json]:
+    tool = {name: value for name, value in row.items() if name not in ("DELETE", "parameters")}
+    pairs = [line.partition(":") for line in row["headers"]]
+    if not all(colon for _, colon, _ in pairs):
+        raise InvalidInput("tools: write each header as Name: value.")
+    if text := row.get("parameters", "").strip():
+        tool["parameters"] = json_in(text, f"tools.{row['name']}.parameters")
+    return tool | {"type": kind, "headers": {name.strip(): v.strip() for name, _, v in pairs}}

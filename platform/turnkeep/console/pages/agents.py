@@ -1,0 +1,131 @@
+"""Agents, and the playground in which an operator talks to one."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+
+from storage.models.knowledge import Source
+from tenants.models import Visitor
+from tenants.visitors import VisitorName, find_visitor
+from turnkeep.agents.errors import TurnkeepError
+from turnkeep.agents.values import Json
+from turnkeep.console import audit
+from turnkeep.console.access import Access, Rank, access_of
+from turnkeep.console.base import ConsoleAdmin, Removal, column
+from turnkeep.console.display import NOTHING, block, url_of
+from turnkeep.console.pages.agent_form import AgentForm
+from turnkeep.console.rendering import Button, page
+from turnkeep.console.routes import POST, Route
+from turnkeep.web.events import TurnEvent, event_stream, follow, server_sent
+from workers.agents import delete_agent, effective_memory
+from workers.conversations import last_conversation
+from workers.models.agents import Agent
+from workers.models.turns import Message, Turn
+from workers.reports import get_turn
+from workers.submit import TurnRequest, submit_turn
+
+CHANNEL = "playground"
+SHOWN_MESSAGES = 100
+
+
+@admin.register(Agent)
+class AgentAdmin(ConsoleAdmin):
+    add_form = edit_form = AgentForm
+    removal = Removal()
+    about = "An agent is instructions, a model, memory and tools."
+    ordering = ("slug",)
+    list_display = ("name", "slug", "shown_model", "dataset", column("updated_at", "updated"))
+    search_fields = ("slug", "label")
+    read_only_facts = ("slug", "shown_model", "dataset", "code", "tool_names", "prompt", "settings")
+
+    def name(self, agent: Agent) -> str:
+        return str(agent)
+
+    @admin.display(description="model")
+    def shown_model(self, agent: Agent) -> str:
+        return agent.model or "The tenant's default"
+
+    @admin.display(description="tools")
+    def tool_names(self, agent: Agent) -> str:
+        """Only the names, because a header or an address may hold a secret."""
+        names = (name for tool in agent.tools for name in tool.get("allow") or [tool["name"]])
+        return ", ".join(names) or NOTHING
+
+    @admin.display(description="instructions")
+    def prompt(self, agent: Agent) -> str:
+        return agent.instructions and block(agent.instructions)
+
+    def settings(self, agent: Agent) -> dict[str, Json]:
+        return {"memory": effective_memory(agent).model_dump(), "state": agent.state}
+
+    def buttons(self, request: HttpRequest, row: Agent) -> list[Button]:
+        its = {"agent__id__exact": row.id, "_tenant": row.tenant.slug}
+        playground = Button("Playground", url_of(row, "playground"), "play_arrow", tone="primary")
+        return [
+            *([playground] if access_of(request).can_edit else []),
+            Button("Knowledge", url_of(Source, **its), "menu_book"),
+            Button("Turns", url_of(Turn, **its), "bolt"),
+        ]
+
+    def describe_removal(self, row: Agent) -> Removal:
+        warning = "Its turns, knowledge, widgets and schedules go too, with its visitors'"
+        return Removal(f"{warning} conversations and state.", must_type=row.slug)
+
+    def remove(self, row: Agent) -> None:
+        delete_agent(row, confirm=True)
+
+    @Route("<id>/playground/", Rank.EDITOR)
+    def playground(self, request: HttpRequest, agent: Agent) -> HttpResponse:
+        operator, is_new = _operator(access_of(request)), "new" in request.GET
+        last = None if is_new else last_conversation(operator, agent=agent.slug, channel=CHANNEL)
+        latest = Message.objects.filter(conversation_id=last).order_by("-id")[:SHOWN_MESSAGES]
+        buttons = [Button("New conversation", url_of(agent, "playground", new=1), "add_comment")]
+        if visitor := find_visitor(operator):
+            buttons.append(Button("What it remembers", url_of(visitor), "psychology"))
+        return page(
+            request,
+            "playground",
+            "Playground",
+            crumbs=self.crumbs(agent),
+            buttons=buttons,
+            agent=agent,
+            history=list(latest)[::-1],
+            is_new=is_new,
+        )
+
+    @Route("<id>/playground/say/", Rank.EDITOR, POST, scoped=False)
+    def say(self, request: HttpRequest, agent: Agent) -> HttpResponseBase:
+        """Queues the turn, and answers with its events."""
+        access, message = access_of(request), request.POST.get("message", "")
+        try:
+            with access.scope():
+                turn = _submit(access, agent, message, is_new=bool(request.POST.get("new")))
+        except TurnkeepError as error:
+            return JsonResponse({"error": str(error)}, status=400)
+        response = event_stream(server_sent(follow(access.tenant_id, turn.id), _present))
+        response["Location"] = url_of(turn)
+        return response
+
+
+def _operator(access: Access) -> VisitorName:
+    return VisitorName(str(access.user.pk), Visitor.Kind.OPERATOR.value)
+
+
+def _submit(access: Access, agent: Agent, message: str, *, is_new: bool) -> Turn:
+    operator = _operator(access)
+    last = None if is_new else last_conversation(operator, agent=agent.slug, channel=CHANNEL)
+    wanted = TurnRequest(
+        agent=agent.slug,
+        message=message.replace("\r\n", "\n"),
+        visitor=operator,
+        conversation=last,
+        channel=CHANNEL,
+    )
+    turn = get_turn(submit_turn(wanted))
+    audit.record(access, "ran", turn, detail="in the playground")
+    return turn
+
+
+def _present(event: TurnEvent) -> Any:
+    return {"reply": event.turn.reply, "error": event.turn.error} if event.turn else event.data

@@ -1,0 +1,160 @@
+"""Tenants, their settings and budgets, and the switch between them."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.defaultfilters import filesizeformat
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from storage.blobs import used_bytes
+from tenants.accounts import create_tenant
+from tenants.models import Tenant
+from tenants.providers import OFFLINE, check_model
+from tenants.scope import all_tenants
+from turnkeep.console import audit
+from turnkeep.console.access import Access, Rank, access_of, remember_tenant
+from turnkeep.console.base import ConsoleAdmin, Removal, column
+from turnkeep.console.display import badge, url_of
+from turnkeep.console.figures import tokens_used
+from turnkeep.console.forms import ConsoleForm, Section, Slug
+from turnkeep.console.rendering import Button
+from turnkeep.console.routes import POST, Route
+from turnkeep.console.site import site
+from workers.privacy import delete_tenant
+from workers.usage import review_budget
+
+LIMITS = (
+    "paused",
+    "daily_token_budget",
+    "monthly_token_budget",
+    "storage_quota_bytes",
+    "max_waiting_turns",
+    "max_running_turns",
+)
+RETENTION = ("keep_turn_details_days", "keep_conversations_days", "keep_anonymous_visitors_days")
+LONGEST_RETENTION_DAYS = 36_500
+
+
+class NewTenantForm(ConsoleForm):
+    name = forms.CharField(max_length=200, help_text="The client or project, such as Acme Bikes.")
+    slug = Slug("Names it on the command line, such as acme. It cannot be changed later.")
+
+    def save(self) -> Tenant:
+        return create_tenant(slug=self.cleaned_data["slug"], name=self.cleaned_data["name"])
+
+    def log(self, saved: Any) -> None:
+        audit.record_for_installation(self.access, "added", saved)
+        with all_tenants(reason="a new tenant's log starts with who made it"):
+            super().log(saved)
+
+
+class TenantForm(ConsoleForm):
+    name = forms.CharField(max_length=200, required=False)
+    default_model = forms.CharField(
+        max_length=300,
+        required=False,
+        empty_value=OFFLINE,
+        help_text="PROVIDER/MODEL or offline. It serves agents that name no model.",
+    )
+    sections = (
+        Section("General", ("name", "default_model")),
+        Section("Budgets and limits", LIMITS, "Only a superuser can change these."),
+        Section("Retention", RETENTION, "Older data is deleted for good by a periodic sweep."),
+    )
+
+    def adapt(self) -> None:
+        names = (*RETENTION, *(LIMITS if self.access.is_superuser else ()))
+        self.fields |= forms.fields_for_model(Tenant, names)  # type: ignore[arg-type]
+        self.initial |= {name: getattr(self.instance, name) for name in names}
+        for name in RETENTION:
+            label, help_text = self.fields[name].label, self.fields[name].help_text
+            self.fields[name] = forms.IntegerField(
+                min_value=1,
+                max_value=LONGEST_RETENTION_DAYS,
+                required=False,
+                label=str(label).removesuffix(" days") + " for (days)",
+                help_text=help_text,
+            )
+
+    def save(self) -> Tenant:
+        check_model(self.cleaned_data["default_model"], "default_model")
+        Tenant.objects.filter(id=self.instance.id).update(**self.cleaned_data)
+        review_budget()
+        return Tenant.objects.get(id=self.instance.id)
+
+
+@admin.register(Tenant)
+class TenantAdmin(ConsoleAdmin):
+    edit_rank = Rank.OWNER
+    add_rank = delete_rank = Rank.SUPERUSER
+    add_form, edit_form = NewTenantForm, TenantForm
+    removal = Removal()
+    ordering = ("slug",)
+    list_display = (
+        "__str__",
+        "slug",
+        "status",
+        "default_model",
+        column("monthly_token_budget"),
+        column("created_at", "created"),
+    )
+    search_fields = ("slug", "name")
+    facts = ("slug", "status", "tokens_today", "tokens_this_month", "storage", "created_at")
+    read_only_facts = ("default_model", *RETENTION)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        access = access_of(request)
+        if access.tenant and not access.is_superuser:
+            return redirect(url_of(access.tenant))
+        if access.tenant:
+            return redirect(url_of(Tenant, _tenant="*"))
+        return super().changelist_view(request, extra_context)
+
+    def buttons(self, request: HttpRequest, row: Tenant) -> list[Button]:
+        if not access_of(request).is_superuser:
+            return []
+        return [Button("Work in this tenant", reverse("admin:switch"), "login", posts=True)]
+
+    def status(self, tenant: Tenant) -> str:
+        spent = tenant.budget_spent_until and tenant.budget_spent_until > timezone.now()
+        return badge("paused" if tenant.paused else "spent" if spent else "active")
+
+    def tokens_today(self, tenant: Tenant) -> str:
+        return _share(tokens_used().today, tenant.daily_token_budget)
+
+    def tokens_this_month(self, tenant: Tenant) -> str:
+        return _share(tokens_used().month, tenant.monthly_token_budget)
+
+    def storage(self, tenant: Tenant) -> str:
+        used, quota = filesizeformat(used_bytes()), tenant.storage_quota_bytes
+        return used if quota is None else f"{used} of {filesizeformat(quota)}"
+
+    def describe_removal(self, row: Tenant) -> Removal:
+        warning = f"All of {row}'s agents, visitors, conversations and files are deleted for good."
+        return Removal(warning, must_type=row.slug)
+
+    def carry_out_removal(self, access: Access, row: Tenant) -> None:
+        # Its many transactions can be cut short, so the log has the attempt first.
+        audit.record_for_installation(access, "deleted", row)
+        delete_tenant(row.id)
+
+
+def _share(used: int, budget: int | None) -> str:
+    return f"{used:,}" if budget is None else f"{used:,} of {budget:,}"
+
+
+@site.page("switch", Route("switch/", methods=POST))
+def switch(request: HttpRequest) -> HttpResponse:
+    """The request names the tenant as any other may, so access has already been checked."""
+    remember_tenant(request, access_of(request).tenant)
+    onward = request.POST.get("next", "")
+    return redirect(
+        onward
+        if onward.startswith("/admin/") and url_has_allowed_host_and_scheme(onward, None)
+        else reverse("admin:index")
+    )

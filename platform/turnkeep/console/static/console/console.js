@@ -1,0 +1,169 @@
+// What the console's pages need beyond forms. Text from the server is only ever set as text.
+"use strict";
+
+document.addEventListener("DOMContentLoaded", () => {
+  const each = (selector, enhance) => document.querySelectorAll(selector).forEach(enhance);
+
+  function element(tag, properties, ...children) {
+    const made = Object.assign(document.createElement(tag), properties);
+    made.append(...children);
+    return made;
+  }
+
+  async function listModels(url, body) {
+    try {
+      return await (await fetch(url, { method: "POST", body })).json();
+    } catch {
+      return { error: "The console did not answer. Reload the page and try again." };
+    }
+  }
+
+  async function* serverSent(response) {
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    let pending = "";
+    for (let read = await reader.read(); !read.done; read = await reader.read()) {
+      const frames = (pending + read.value).split("\n\n");
+      pending = frames.pop();
+      for (const frame of frames) {
+        const [, name, data] = /^event: (.+)\ndata: (.+)$/m.exec(frame) ?? [];
+        if (name) yield [name, JSON.parse(data)];
+      }
+    }
+  }
+
+  each("[data-confirm]", (form) => {
+    form.addEventListener("submit", (event) => confirm(form.dataset.confirm) || event.preventDefault());
+  });
+
+  each("[data-copy]", (button) => {
+    button.addEventListener("click", async () => {
+      const code = button.previousElementSibling;
+      getSelection().selectAllChildren(code);
+      await navigator.clipboard?.writeText(code.textContent);
+      if (navigator.clipboard) button.textContent = "Copied";
+    });
+  });
+
+  each("[data-rows]", (list) => {
+    const total = list.querySelector("[name$=TOTAL_FORMS]");
+    const blank = list.querySelector("template");
+    total.value = list.querySelectorAll(".tk-row").length; // A reload may restore an old count.
+    list.querySelector("[data-add-row]").addEventListener("click", () => {
+      blank.insertAdjacentHTML("beforebegin", blank.innerHTML.replaceAll("__prefix__", total.value++));
+      blank.previousElementSibling.querySelector("input, select").focus();
+    });
+  });
+
+  each("input[type=file]", (input) => {
+    input.addEventListener("change", () => (input.form.file_name.value = input.files[0]?.name ?? ""));
+  });
+
+  each("[data-test]", (button) => {
+    button.addEventListener("click", async () => {
+      const output = button.form.querySelector("output");
+      const body = new FormData(button.form);
+      body.set("stored", button.dataset.stored);
+      Object.assign(output, { className: "", textContent: "Connecting…" });
+      const { models, error } = await listModels(button.dataset.test, body);
+      output.className = error ? "tk-bad" : "tk-good";
+      output.textContent = error ?? `Connected. Models: ${models.slice(0, 12).join(", ")}${models[12] ? ", …" : ""}`;
+    });
+  });
+
+  each("[data-models]", (select) => {
+    const input = select.form.elements.model;
+    const options = element("datalist", { id: "models" });
+    input.after(options);
+    input.setAttribute("list", options.id);
+    const hasModels = () => select.value && !select.value.endsWith("/");
+    const follow = () => (input.parentElement.style.visibility = hasModels() ? "" : "hidden");
+    select.addEventListener("change", follow);
+    follow();
+    input.addEventListener("focus", async () => {
+      const form = new FormData(select.form);
+      const body = new URLSearchParams({ stored: select.value });
+      for (const name of ["csrfmiddlewaretoken", "_tenant"]) body.set(name, form.get(name));
+      const { models = [] } = await listModels(select.dataset.models, body);
+      options.replaceChildren(...models.map((value) => element("option", { value })));
+    });
+  });
+
+  each("[data-playground]", (form) => {
+    const log = document.querySelector(".tk-playground");
+    const scroll = () => (log.scrollTop = log.scrollHeight);
+    const show = (role, text) => {
+      const words = element("p", {}, text);
+      log.append(element("div", { className: `tk-message tk-${role}` }, words));
+      scroll();
+      return words;
+    };
+
+    async function ask(body, reply) {
+      const response = await fetch(form.action, { method: "POST", body });
+      if (response.status === 400) throw new Error((await response.json()).error);
+      if (!response.headers.has("Location")) throw new Error("Not sent. Reload the page.");
+      form.elements.new.value = "";
+      history.replaceState(null, "", location.pathname);
+      reply.after(element("a", { className: "tk-link", href: response.headers.get("Location") }, "Inspect"));
+      for await (const [name, data] of serverSent(response)) {
+        if (name === "delta") reply.append(data.text);
+        if (name === "reset") reply.replaceChildren();
+        if (name === "done") return reply.replaceChildren(data.reply ?? "");
+        if (name === "error") throw new Error(data?.error ?? "The turn was cancelled.");
+        scroll();
+      }
+      throw new Error("The connection was lost. Reload the page to see the reply.");
+    }
+
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      const body = new FormData(form);
+      show("user", form.message.value);
+      form.message.value = "";
+      const reply = show("assistant", "");
+      ask(body, reply)
+        .catch((error) => {
+          Object.assign(reply, { className: "tk-bad", textContent: error.message });
+          form.message.value ||= body.get("message");
+        })
+        .finally(scroll);
+    });
+    form.message.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+      event.preventDefault();
+      form.requestSubmit();
+    });
+    requestAnimationFrame(scroll);
+  });
+
+  each("[data-chart]", (canvas) => {
+    const { labels, series } = JSON.parse(canvas.dataset.chart);
+    const colors = { main: "#0d9488", other: "#d97706", bad: "#dc2626" };
+    const ticks = { color: "#7b8494", font: { family: "Inter", size: 11 }, maxTicksLimit: 6, maxRotation: 0 };
+    const stacked = series.every(({ shape }) => shape === "bar");
+    const whole = series.every(({ shape }) => shape !== "points");
+    const datasets = series.map(({ label, tone, values, shape }) => ({
+      label,
+      data: values,
+      type: shape === "bar" ? "bar" : "line",
+      backgroundColor: colors[tone],
+      borderColor: colors[tone],
+      borderWidth: shape === "bar" ? 0 : 2,
+      borderDash: shape === "line" ? [5, 4] : [],
+      pointRadius: shape === "points" ? 3 : 0,
+    }));
+    new Chart(canvas, {
+      data: { labels, datasets },
+      options: {
+        animation: false,
+        maintainAspectRatio: false,
+        interaction: { mode: "index", intersect: false },
+        plugins: { legend: { display: series.length > 1, align: "end", labels: { boxWidth: 10, boxHeight: 10, color: ticks.color } } },
+        scales: {
+          x: { stacked, ticks, grid: { display: false } },
+          y: { stacked, beginAtZero: true, ticks: { ...ticks, precision: whole ? 0 : undefined }, grid: { color: "#8882" } },
+        },
+      },
+    });
+  });
+});

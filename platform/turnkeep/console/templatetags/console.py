@@ -1,0 +1,25 @@
+from django import template
+from django.apps import apps
+
+from turnkeep.console import display
+
+register = template.Library()
+
+for helper in (display.badge, display.block, display.excerpt, display.link, display.moment):
+    register.filter(helper.__name__, helper)
+
+
+@register.filter
+def milliseconds(value: float) -> str:
+    return display.duration(value / 1000)
+
+
+@register.filter
+def commas(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.simple_tag
+def url_of(label: str, page: str | None = None, /, *, pk: object = None, **query: object) -> str:
+    model = apps.get_model(label)
+    return display.url_of(model if pk is None else model(pk=pk), page, **query)

@@ -1,0 +1,6 @@
+from django.contrib import admin
+
+from turnkeep.console.pages import load_pages
+
+load_pages()
+urlpatterns, app_name, _ = admin.site.urls
