@@ -511,7 +511,7 @@ class Migration(migrations.Migration):
                 ("secret", tenants.encryption.EncryptedTextField(editable=False)),
                 (
                     "previous_secret",
-                    tenants.encryption.EncryptedTextField(editable=False, null=True),
+                    tenants.encryption.EncryptedTextField(blank=True, editable=False),
                 ),
                 ("rotated_at", models.DateTimeField(editable=False, null=True)),
                 (
