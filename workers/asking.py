@@ -12,6 +12,7 @@ from turnkeep.providers import open_model
 from turnkeep.providers.offline import OfflineModel
 from workers.leases import Lease
 from workers.ledger import Ledger
+from workers.metrics import timing_model_call
 from workers.persistence import persist
 from workers.usage import review_budget
 
@@ -46,7 +47,8 @@ class ModelCaller:
             on_text(piece)
 
         try:
-            reply = self._model.complete(step, relay, self._lease.seconds_left)
+            with timing_model_call(self._lease.claim.lane):
+                reply = self._model.complete(step, relay, self._lease.seconds_left)
         except BaseException as error:
             if written:  # A stream that broke off is billed too, and reports no usage.
                 self._ledger.owe(Usage.estimate(step, "".join(written)))

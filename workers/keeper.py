@@ -12,6 +12,7 @@ from django.db import DatabaseError, InterfaceError
 
 from workers.due import attend_due_turns
 from workers.leases import held_leases, interrupt_hung_turns, renew_leases
+from workers.metrics import send_measurements
 from workers.models.turns import Lane
 from workers.presence import report_presence
 
@@ -46,6 +47,7 @@ class Keeper:
 
     def _report(self) -> None:
         report_presence(self._lane, running=len(held_leases()))
+        send_measurements()
 
     def _keep_leases(self) -> None:
         renew_leases()

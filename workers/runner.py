@@ -2,7 +2,6 @@
 
 import logging
 import random
-import traceback
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from turnkeep.agents.errors import Interrupted, TurnkeepError, Unavailable
 from turnkeep.agents.turn import Turn
 from turnkeep.agents.values import clean_text, shorten
+from turnkeep.logs import logging_turn
 from workers.asking import MustRest, Withheld
 from workers.assembly import assemble
 from workers.commit import commit_turn
@@ -29,9 +29,11 @@ def run_turn(lease: Lease) -> None:
     claim = lease.claim
     stream = TurnStream(claim.id, claim.attempt, lease.seconds_left)
     turn: Turn[Any] | None = None
-    with suppress(LeaseLost):  # Whoever took the lease has ended the turn, or will.
+    # Whoever takes the lease away has ended the turn, or will.
+    with logging_turn(claim.tenant_id, claim.id) as logged, suppress(LeaseLost):
         try:
             running = turn = assemble(lease, stream)
+            logged.mask = running.env.masked
             result = running.run()
             lease.check()
             stream.settle(result.reply)
@@ -76,9 +78,7 @@ def _record(turn: Turn[Any] | None, error: BaseException) -> Record:
     message = clean_text(str(error) if expected else f"{type(error).__name__}: {error}")
     record = Record(outcome=Attempt.Outcome.FAILED, error=message)
     if not expected:
-        # Where, but not what: the message may quote a visitor or a secret.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        log.error("A turn raised %s at:\n%s", type(error).__name__, frames)
+        log.error("A turn raised %s.", type(error).__name__, exc_info=error)
     if turn is not None:
         record = replace(record, trace=turn.trace.entries)
         with suppress(Exception):  # The writes may be the very thing that is broken.

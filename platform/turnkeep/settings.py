@@ -33,6 +33,12 @@ ALLOWED_HOSTS = [
 ]
 CSRF_TRUSTED_ORIGINS = [f"{_base.scheme}://{_base.netloc}"]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
+# These apply to the console alone, so health checks still answer over plain HTTP. `turnkeep web`
+# takes the scheme from X-Forwarded-Proto, but only when one of TRUSTED_PROXIES sent it.
+SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _https
+SECURE_SSL_HOST = _base.netloc
+SECURE_HSTS_SECONDS = env.int("TURNKEEP_HSTS_SECONDS", 365 * 86_400) if _https else 0
+METRICS_TOKEN = env.str("TURNKEEP_METRICS_TOKEN", "")
 TRUSTED_PROXIES = env.list("TURNKEEP_TRUSTED_PROXIES", default=[])
 
 # Services
@@ -136,10 +142,5 @@ STATIC_URL = "/static/"
 TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY.maximum
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": env.str("TURNKEEP_LOG_LEVEL", "WARNING")},
-}
+LOGGING_CONFIG = "turnkeep.logs.configure_logging"
+LOGGING = {"level": env.str("TURNKEEP_LOG_LEVEL", "") or "WARNING"}

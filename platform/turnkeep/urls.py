@@ -3,7 +3,7 @@ from django.views.generic import RedirectView
 
 from turnkeep.api.chat import chat_api
 from turnkeep.api.root import api
-from turnkeep.web import health, problems
+from turnkeep.web import health, metrics, problems
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),
@@ -13,6 +13,7 @@ urlpatterns = [
     path("admin/", include("turnkeep.console.urls")),
     path("healthz", health.alive),
     path("readyz", health.ready),
+    path("metrics", metrics.metrics),
 ]
 
 handler404 = problems.not_found

@@ -1,0 +1,125 @@
+"""How soon a widget visitor is served, when idle and behind another tenant's backlog."""
+
+import http.client
+import json
+import time
+from statistics import median
+from urllib.parse import urlsplit
+
+import psycopg
+
+from benchmarks.turns import agent, reference
+from benchmarks.turns.shop import Shop, percentile, start_workers, verdict
+from benchmarks.turns.slow_model import slow_model
+from tenants.redis import redis_client
+from tenants.scope import tenant_scope
+from tenants.visitors import VisitorName
+from workers.submit import TurnRequest, submit_turns
+from workers.widgets import WidgetSpec, create_widget
+
+SAMPLES = 200
+BACKLOG = 10_000
+ORIGIN = "https://shop.example"
+PAUSE_SECONDS = 0.05
+
+_START_DELAYS = """
+    SELECT extract(epoch FROM started_at - created_at)::float8 * 1000 FROM workers_turn
+    WHERE lane = 'widget' ORDER BY id DESC LIMIT %s
+"""
+_STARTED_MEANWHILE = """
+    SELECT count(*) FROM workers_turn WHERE tenant_id = %s AND started_at > %s
+      AND started_at < (SELECT started_at FROM workers_turn WHERE id = %s)
+"""
+
+
+class Visitor:
+    """Uses the widget's routes over connections that stay open, as a browser does."""
+
+    def __init__(self, url: str, key: str) -> None:
+        self.connection = http.client.HTTPConnection(urlsplit(url).netloc)
+        self.base = f"/widget/{key}"
+        self.headers = {"Origin": ORIGIN, "Content-Type": "application/json"}
+        self.headers["Authorization"] = f"Bearer {self.post('/session', {})['token']}"
+
+    def post(self, path: str, body: dict) -> dict:
+        self.connection.request("POST", self.base + path, json.dumps(body), self.headers)
+        return json.load(self.connection.getresponse())
+
+    def first_token_ms(self) -> float:
+        time.sleep(PAUSE_SECONDS)
+        started = time.perf_counter()
+        turn = self.post("/turns", {"message": "Are you open on Sunday?"})
+        self.connection.request("GET", f"{self.base}/turns/{turn['id']}/events", None, self.headers)
+        events = self.connection.getresponse()
+        next(line for line in events if line == b"event: delta\n")
+        taken = time.perf_counter() - started
+        assert b"event: done" in events.read()
+        return taken * 1000
+
+
+def run(stack) -> None:
+    stack.env["TURNKEEP_TENANT_SLOTS"] = "100"  # All of them, so that a second tenant must wait.
+    stack.start("web")
+    start_workers(stack, "widget", "jobs")
+    admin = psycopg.connect(stack.superuser_url, autocommit=True)
+    with slow_model() as url:
+        shop = Shop(visitors=1, semantic=True, model_url=f"{url}/0/v1")
+        with tenant_scope(shop.id):
+            widget = create_widget(WidgetSpec(agent="desk", origins=[ORIGIN]))
+        visitor = Visitor(stack.url, widget.key)
+        for _ in range(30):
+            visitor.first_token_ms()
+
+        pairs = [(empty_task_delay_ms(), visitor.first_token_ms()) for _ in range(SAMPLES)]
+        floor, first_token = map(median, zip(*pairs, strict=True))
+        idle = start_delay_p95(admin)
+
+        busy = backlogged_shop(f"{url}/1/v1")
+        for _ in range(SAMPLES):
+            visitor.first_token_ms()
+        behind_backlog = start_delay_p95(admin)
+        passed = [slots_waited(shop, busy, admin) for _ in range(20)]
+
+    print(
+        f"empty task's start delay {floor:.2f} ms; POST to first token {first_token:.2f} ms (p50)"
+    )
+    print(f"start delay {idle:.2f} ms idle, {behind_backlog:.2f} ms behind the backlog (p95)")
+    verdict("first token against the empty task", first_token / floor, 12)
+    verdict("start delay behind the backlog against idle", behind_backlog / idle, 3)
+    verdict("the freed slot that a second tenant's job took, at worst", max(passed) + 1, 3)
+
+
+def empty_task_delay_ms() -> float:
+    time.sleep(PAUSE_SECONDS)
+    sent = time.monotonic()
+    agent.report_start.apply_async(queue="widget")
+    return (float(redis_client().blpop("started", 1)[1]) - sent) * 1000
+
+
+def start_delay_p95(admin: psycopg.Connection) -> float:
+    return percentile([delay for (delay,) in admin.execute(_START_DELAYS, [SAMPLES])], 95)
+
+
+def backlogged_shop(model_url: str) -> Shop:
+    shop = Shop(visitors=0, model_url=model_url)
+    for first in range(0, BACKLOG, 1_000):
+        with tenant_scope(shop.id):
+            submit_turns([job(number) for number in range(first, first + 1_000)])
+    time.sleep(5)  # Until every slot is taken.
+    return shop
+
+
+def job(number: int) -> TurnRequest:
+    visitor = VisitorName(str(number))
+    return TurnRequest(agent="desk", message=reference.question(number), visitor=visitor)
+
+
+def slots_waited(shop: Shop, busy: Shop, admin: psycopg.Connection) -> int:
+    """How many of the backlog's jobs started after this one was queued, and before it."""
+    turn_id = shop.submit()
+    ((queued_at,),) = admin.execute("SELECT clock_timestamp()")
+    while admin.execute(
+        "SELECT FROM workers_turn WHERE id = %s AND ended_at IS NULL", [turn_id]
+    ).rowcount:
+        time.sleep(0.05)
+    return admin.execute(_STARTED_MEANWHILE, [busy.id, queued_at, turn_id]).fetchone()[0]
