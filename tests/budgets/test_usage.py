@@ -1,0 +1,45 @@
+from datetime import date
+
+import pytest
+
+from tenants.scope import tenant_scope
+from tests.support.model_server import call, fail, say
+from workers.models.usage import DailyUsage
+
+
+def test_usage_counts_failed_turns_and_estimated_tokens(api, other_api, model_server):
+    api.agent(server=model_server)
+    model_server.script(say("Hi"), call("list_notes"), fail(400), say("Hi", usage=None))
+    turns = [api.run("Hello", visitor="ada") for _ in range(3)]
+    guessed = turns[2]["usage"]["total_tokens"]
+
+    (row,) = api.items("/usage")
+
+    assert (row["agent"], row["turns"], row["failed_turns"]) == ("bot", 3, 1)
+    assert (row["total_tokens"], row["estimated_tokens"]) == (30 + guessed, guessed)
+    assert other_api.items("/usage") == []
+
+
+def test_usage_is_summed_filtered_and_paged(api, tenant):
+    with tenant_scope(tenant.id):
+        DailyUsage.objects.bulk_create(
+            DailyUsage(day=date(2026, 3, day), agent=agent, shard=shard, turns=1)
+            for day in (1, 2)
+            for agent in "ab"
+            for shard in range(3)
+        )
+
+    def listed(**params):
+        return [(r["day"][-1], r["agent"], r["turns"]) for r in api.items("/usage", **params)]
+
+    assert listed(limit=1) == [("2", "a", 3), ("2", "b", 3), ("1", "a", 3), ("1", "b", 3)]
+    assert listed(since="2026-03-02", agent="b") == [("2", "b", 3)]
+    assert listed(until="2026-03-01", agent="a") == [("1", "a", 3)]
+
+
+@pytest.mark.parametrize("query", ["since=soon", "agent=a%00", "cursor=ImEi", "limit=0"])
+def test_a_bad_query_names_its_field(api, query):
+    response = api.get(f"/usage?{query}")
+
+    assert response.status_code == 422
+    assert query.partition("=")[0] in response.json()["detail"]
