@@ -10,6 +10,7 @@ from django.db.models.functions import Coalesce
 
 from storage import blobs, knowledge, s3
 from storage.models.files import StoredFile
+from storage.models.knowledge import Source
 from storage.models.store import FileReference
 from tenants.scope import tenant_scope
 from turnkeep.agents.files import (
@@ -89,11 +90,13 @@ def delete_file(file_id: str | UUID) -> None:
 
 
 def erase_unreferenced(ids: Iterable[UUID]) -> None:
-    """Delete those that no entry refers to, and condemn their bytes."""
+    """Delete those that no entry and no knowledge source refers to, and condemn their bytes."""
     files = StoredFile.objects.filter(id__in=ids, status=Status.LIBRARY)
     # Lock first and look afterwards, to see the references of a commit that the lock waited for.
     list(files.order_by("id").select_for_update().values_list("id"))
-    _remove(files.exclude(Exists(FileReference.objects.filter(file=OuterRef("id")))), at_once=True)
+    for user in (FileReference, Source):
+        files = files.exclude(Exists(user.objects.filter(file=OuterRef("id"))))
+    _remove(files, at_once=True)
 
 
 def drafts() -> QuerySet[StoredFile]:

@@ -95,9 +95,7 @@ def bare_sql(admin: psycopg.Connection):
     def play() -> None:
         for visitor in range(TURNS):
             asked = reference.question(visitor)
-            history = (
-                "SELECT content FROM bare_message WHERE visitor = %s ORDER BY id DESC LIMIT 40"
-            )
+            history = "SELECT * FROM bare_message WHERE visitor = %s ORDER BY id DESC LIMIT 40"
             admin.execute(history, [visitor]).fetchall()
             with admin.transaction():
                 append = "INSERT INTO bare_message VALUES (DEFAULT, %s, %s), (DEFAULT, %s, %s)"

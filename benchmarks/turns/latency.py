@@ -80,9 +80,7 @@ def run(stack) -> None:
         behind_backlog = start_delay_p95(admin)
         passed = [slots_waited(shop, busy, admin) for _ in range(20)]
 
-    print(
-        f"empty task's start delay {floor:.2f} ms; POST to first token {first_token:.2f} ms (p50)"
-    )
+    print(f"empty task's start delay {floor:.2f} ms; first token {first_token:.2f} ms (p50)")
     print(f"start delay {idle:.2f} ms idle, {behind_backlog:.2f} ms behind the backlog (p95)")
     verdict("first token against the empty task", first_token / floor, 12)
     verdict("start delay behind the backlog against idle", behind_backlog / idle, 3)

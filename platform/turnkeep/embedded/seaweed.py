@@ -56,8 +56,9 @@ class Seaweed(Service):
                 *OPTIONS,
             ],
             # Nothing inherited: it would take the user's AWS_* for credentials of its own. By
-            # default it reserves seven volumes at a time, which a small disk cannot hold.
-            environment={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},
+            # default it reserves seven volumes at a time, which a small disk cannot hold, and
+            # lets garbage double its heap during a large upload.
+            environment={"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1", "GOGC": "20"},
             folder=self.home.folder("s3"),
             is_service=True,
             # What it acknowledged is in its files already, yet it can take 25 s to leave.
