@@ -67,7 +67,7 @@ _SAVE = Statement("""
     ON CONFLICT (dataset_id, visitor_id, number) DO UPDATE
     SET status = excluded.status, answers = excluded.answers, expired_at = excluded.expired_at,
         completed_at = excluded.completed_at,
-        prompts = CASE WHEN stored.completed_at IS NULL THEN excluded.prompts ELSE stored.prompts END
+        prompts = CASE WHEN stored.status = 'open' THEN excluded.prompts ELSE stored.prompts END
 """)
 
 

@@ -57,7 +57,9 @@ def _distinct_answers(accepted: list[str]) -> list[str]:
 
 Line = Annotated[str, pydantic.Field(max_length=200), AfterValidator(_filled)]
 Accepted = Annotated[list[Line], pydantic.Field(max_length=500), AfterValidator(_distinct_answers)]
-Days = Annotated[float, pydantic.Field(gt=0, le=36_500), BeforeValidator(_a_number)]
+Days = Annotated[
+    float, pydantic.Field(gt=0, le=36_500, allow_inf_nan=False), BeforeValidator(_a_number)
+]
 
 
 class Field(Settings):

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from turnkeep.agents.datasets.buffer import ActiveDataset, DatasetBuffer
-from turnkeep.agents.datasets.definition import is_skip
+from turnkeep.agents.datasets.definition import folded, is_skip
 from turnkeep.agents.datasets.tool import SPEC, question
 from turnkeep.agents.feature import Middleware, Proceed
 from turnkeep.agents.model import Reply, Step
@@ -39,11 +39,13 @@ def walk_through(dataset: ActiveDataset) -> Middleware:
             "status": dataset.history.current.status,
             "open": [question(definition, field) for field in left],
         }
-        turn.extras.pop("choices", None)
-        if left and step.output_schema is None and (choices := definition.choices(left[0])):
-            turn.extras["choices"] = choices
         step = step.with_instructions(WALK)
-        return proceed(step.with_data("questionnaire", shown, heading="## Questionnaire"))
+        reply = proceed(step.with_data("questionnaire", shown, heading="## Questionnaire"))
+        turn.extras.pop("choices", None)
+        choices = definition.choices(left[0]) if left and step.output_schema is None else []
+        if choices and _asks(reply.text, choices):
+            turn.extras["choices"] = choices
+        return reply
 
     return show_questions
 
@@ -64,6 +66,12 @@ def about_the_user(buffer: DatasetBuffer) -> Middleware:
         return proceed(step)
 
     return show_profiles
+
+
+def _asks(reply: str, choices: list[str]) -> bool:
+    """The model has its own words, so the signs are a question mark or the answers themselves."""
+    text = folded(reply)
+    return "?" in text or "؟" in text or all(folded(c) in text for c in choices if not is_skip(c))
 
 
 def _told(profile: ActiveDataset) -> dict[str, str]:

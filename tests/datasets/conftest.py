@@ -1,0 +1,8 @@
+import pytest
+
+from tests.datasets.support import Desk
+
+
+@pytest.fixture
+def desk(tenant):
+    return Desk(tenant)
