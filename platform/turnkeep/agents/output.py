@@ -9,7 +9,10 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from turnkeep.agents.errors import InvalidInput, TurnFailed
+from turnkeep.agents.patterns import limit_schema_patterns
 from turnkeep.agents.values import Json, clean_json, dump_json, parse_json, shorten
+
+limit_schema_patterns()
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 

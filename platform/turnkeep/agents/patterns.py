@@ -1,0 +1,29 @@
+"""Gives the patterns in tenants' JSON Schemas a time limit.
+
+`re` cannot be interrupted and holds the interpreter lock, so one pattern that backtracks would stop
+every turn in the worker. jsonschema has no hook that reaches all of its searches.
+"""
+
+from importlib import import_module
+from types import SimpleNamespace
+
+import regex
+
+from turnkeep.agents.errors import TurnFailed
+from turnkeep.agents.values import shorten
+
+SECONDS = 1
+
+
+def limit_schema_patterns() -> None:
+    for name in ("_keywords", "_legacy_keywords", "_utils"):
+        vars(import_module(f"jsonschema.{name}"))["re"] = SimpleNamespace(search=_search)
+
+
+def _search(pattern: str, text: str) -> object:
+    try:
+        return regex.search(pattern, text, timeout=SECONDS, concurrent=True)
+    except TimeoutError:
+        raise TurnFailed(
+            f"The schema's pattern {shorten(pattern, 100)!r} took over {SECONDS} s to match."
+        ) from None
