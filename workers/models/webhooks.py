@@ -20,7 +20,7 @@ class Webhook(TenantModel):
     url = models.CharField("URL", max_length=2000)
     events = ArrayField(models.CharField(choices=Event))
     secret = EncryptedTextField(editable=False)
-    previous_secret = EncryptedTextField(null=True, editable=False)
+    previous_secret = EncryptedTextField(blank=True, editable=False)
     rotated_at = models.DateTimeField(null=True, editable=False)
     leased_until = models.DateTimeField(
         db_default=Now(), editable=False, help_text="Until then, one sender has it to itself."

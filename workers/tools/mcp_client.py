@@ -7,7 +7,7 @@ from typing import TypeVar
 import anyio
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import CallToolResult, ContentBlock
+from mcp.types import CallToolResult, ContentBlock, Tool
 
 from tenants.outbound import async_client
 from turnkeep.agents.errors import ToolError
@@ -27,7 +27,8 @@ def list_tools(server: McpServer, headers: dict[str, str]) -> list[dict[str, Jso
     """The allowed tools that the server has: `name`, `description` and `parameters`."""
 
     async def work(client: Client) -> list[dict[str, Json]]:
-        found, cursor = {}, None
+        found: dict[str, Tool] = {}
+        cursor = None
         for _ in range(MOST_PAGES):
             page = await client.list_tools(cursor=cursor)
             found |= {tool.name: tool for tool in page.tools if tool.name in server.allow}

@@ -52,8 +52,7 @@ def post(webhook: Webhook, delivery: Delivery) -> DeliveryAttempt:
 
 
 def _secrets(webhook: Webhook, now: datetime) -> list[str]:
-    recent = webhook.rotated_at and now - webhook.rotated_at < OLD_SECRET_SIGNS_FOR
-    if recent and webhook.previous_secret:
+    if webhook.rotated_at and now - webhook.rotated_at < OLD_SECRET_SIGNS_FOR:
         return [webhook.secret, webhook.previous_secret]
     return [webhook.secret]
 

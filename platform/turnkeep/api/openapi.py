@@ -45,7 +45,8 @@ class DocumentedAPI(NinjaAPI):
         document = super().get_openapi_schema(**options)
         for path, operations in document["paths"].items():
             for method, operation in operations.items():
-                _add_streams(path, operation)
+                if path.endswith("/events"):
+                    _add_turn_events(operation)
                 _add_problems(path, method, operation)
         payload = Payload.model_json_schema(ref_template="#/components/schemas/{model}")
         document["components"]["schemas"] |= {
@@ -57,13 +58,18 @@ class DocumentedAPI(NinjaAPI):
         return document
 
 
-def _add_streams(path: str, operation: dict[str, Json]) -> None:
-    if path.endswith("/events"):
-        operation["parameters"].append(_header("Last-Event-ID", required=False))
-    for ending, content_type in (("/events", "text/event-stream"), (".csv", "text/csv")):
-        if path.endswith(ending):
-            text = {content_type: {"schema": {"type": "string"}}}
-            operation["responses"][200].setdefault("content", text)
+def event_stream_content(**properties: Json) -> dict[str, Json]:
+    """An event stream is described by the schema of one event."""
+    data = {"type": "string", "contentMediaType": "application/json"}
+    event = {"type": "object", "required": ["data"], "properties": {"data": data, **properties}}
+    return {"text/event-stream": {"schema": event}}
+
+
+def _add_turn_events(operation: dict[str, Json]) -> None:
+    operation["parameters"].append(_header("Last-Event-ID", required=False))
+    operation["responses"][200]["content"] = event_stream_content(
+        event={"enum": ["delta", "tool", "reset", "done", "error"]}, id={"type": "string"}
+    )
 
 
 def _add_problems(path: str, method: str, operation: dict[str, Json]) -> None:
