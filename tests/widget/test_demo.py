@@ -1,0 +1,50 @@
+"""The main job, as a newcomer meets it: `turnkeep up`, the demo page, and a restart."""
+
+import re
+import signal
+
+import httpx2
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.embedded.conftest import machine  # noqa: F401
+
+
+@pytest.mark.timeout(600)
+def test_a_fact_outlives_a_restart_and_reaches_no_other_browser(machine, new_panel):  # noqa: F811
+    demo = machine.up()["Demo page"]
+    mine = new_panel().visit(demo)
+    expect(mine.page.locator("main")).to_contain_text("not a language model")
+    expect(mine.page.locator("main")).to_contain_text("TURNKEEP_MODEL")
+    assert Axe().run(mine.page).violations_count == 0
+    mine.page.get_by_role("button", name="Start chatting").click()
+    mine.say("Remember that my parrot is called Biscuit.")
+
+    machine.process.send_signal(signal.SIGINT)
+    machine.process.wait(120)
+    machine.up()
+
+    mine.visit(demo).open()
+    expect(mine.questions).to_have_count(1)
+    mine.button("New conversation").click()
+    expect(mine.questions).to_have_count(0)
+    assert "Biscuit" in mine.say("What is my parrot called?")
+
+    for address in (demo, demo.replace("127.0.0.1", "localhost")):
+        stranger = new_panel().visit(address).open()
+        stranger.say("What is my parrot called?")
+        assert "Biscuit" not in stranger.dialog.text_content()
+
+    # The demo follows the port that it is reached on, but serves no other site.
+    key = re.search(r"/widget/(\w+)\.js", mine.page.content())[1]
+    for host, origin, status in [
+        ("localhost:1234", "localhost:1234", 200),
+        ("localhost:1234", "localhost:4321", 403),
+        ("elsewhere.example", "elsewhere.example", 403),
+    ]:
+        headers = {"Host": host, "Origin": f"http://{origin}"}
+        answer = httpx2.post(
+            f"{machine.url}/widget/{key}/session", headers=headers, trust_env=False
+        )
+        assert answer.status_code == status
