@@ -46,6 +46,22 @@ def test_reset_signs_out_every_tab(api, widget, host_site, new_panel, widget_vis
     assert widget_visitor(widget, "u1").history()[::2] == ["From my phone"]
 
 
+def test_a_tab_that_slept_through_a_sign_out_forgets_its_user(
+    widget, host_site, panel, new_panel, widget_visitor
+):
+    panel.identify(widget, "u1")
+    panel.say("Private")
+    other = new_panel(beside=panel)
+    other.page.add_init_script("delete window.BroadcastChannel")
+    other.visit(host_site.origin).page.evaluate("Turnkeep.reset()")
+    other.open().say("The next person")
+
+    panel.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+    expect(panel.questions).to_have_text(["The next person"])
+    assert widget_visitor(widget, "u1").history()[::2] == ["Private"]
+
+
 def test_events_and_an_expired_identity(widget, panel):
     panel.page.evaluate("""() => {
         window.heard = [];

@@ -241,7 +241,8 @@ def test_answers_are_buttons_and_memory_can_be_deleted(api, model_server, panel)
     panel.button("Delete: Large").click()
     expect(held).to_have_text(["<i>Tea</i>"])
 
-    panel.button("Delete everything").click()
+    panel.button("Delete everything").dblclick()
+    expect(panel.button("Cancel")).to_be_visible()
     panel.button("Delete everything").click()
     expect(panel.dialog).to_contain_text("Nothing yet")
     assert panel.page.evaluate("localStorage.length + sessionStorage.length") == 0

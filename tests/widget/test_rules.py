@@ -4,9 +4,9 @@ import pytest
 from lxml import html
 
 from turnkeep.agents.errors import InvalidInput
+from turnkeep.web.addresses import household
 from turnkeep.widget.markdown import to_html
 from turnkeep.widget.pages import ink_on
-from turnkeep.widget.rates import client_address
 from workers.widgets import clean_color, clean_origins
 
 
@@ -42,19 +42,9 @@ def test_what_is_no_origin_is_refused(address):
         clean_origins([address])
 
 
-@pytest.mark.parametrize(
-    ("peer", "forwarded", "client"),
-    [
-        ("203.0.113.9", "198.51.100.1", "203.0.113.9"),
-        ("10.0.0.1", "", "10.0.0.1"),
-        ("10.0.0.1", "192.0.2.66, 198.51.100.1", "198.51.100.1"),
-        ("10.0.0.1", "198.51.100.1:5000, 10.0.0.2", "198.51.100.1"),
-        ("::ffff:10.0.0.1", "[2001:db8::7]:443", "2001:db8::/64"),
-        ("10.0.0.1", "198.51.100.1, unknown", "10.0.0.1"),
-    ],
-)
-def test_only_our_own_proxies_are_believed(peer, forwarded, client):
-    assert client_address(peer, forwarded, ["10.0.0.0/8"]) == client
+def test_an_ipv6_subscriber_is_one_address():
+    assert household("2001:db8::1") == household("2001:db8::2") != household("2001:db8:0:1::1")
+    assert household("::ffff:203.0.113.1") == household("203.0.113.1") != household("203.0.113.2")
 
 
 def test_colours_are_normalised_and_get_readable_text():

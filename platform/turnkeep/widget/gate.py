@@ -15,9 +15,9 @@ from tenants.scope import all_tenants
 from tenants.visitors import lock_visitor
 from turnkeep.agents.errors import NotFound
 from turnkeep.agents.validation import validated
+from turnkeep.web.addresses import address_of
 from turnkeep.web.bodies import parse_body
 from turnkeep.web.problems import problem, problem_for
-from turnkeep.widget.rates import address_of
 from turnkeep.widget.sessions import Unauthorized, holder_of, session_ended
 from workers.models.widgets import Widget
 from workers.widgets import origin_of

@@ -13,6 +13,7 @@ from tenants.scope import tenant_scope
 from tenants.visitors import lock_visitor
 from turnkeep.agents.store import visitor_prefix
 from turnkeep.agents.values import Json, check_key
+from workers.models.webhooks import Delivery
 from workers.privacy import erase_conversations, erase_visitor
 
 
@@ -43,6 +44,7 @@ def forget_everything(visitor: Visitor) -> None:
             keys = _visible_notes(visitor).values_list("key", flat=True)
             write_notes(visitor.pk, dict.fromkeys(keys))
             answers.forget_answers(visitor.pk)
+            Delivery.objects.filter(visitor=visitor, event__startswith="dataset.").delete()
             erase_subtree(f"{visitor_prefix(visitor.pk)}/memos")
 
 

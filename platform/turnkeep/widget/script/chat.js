@@ -24,7 +24,10 @@ function clearHistory() {
 
 function sessionEnded() {
   if (session.user !== null) emit("expired");
-  keepSession(null);
+  // Another tab may have replaced this session just now, by merging it. That one must stay.
+  const stored = storedSession();
+  session = stored && stored.token !== session.token ? stored : null;
+  store("localStorage", session);
   clearHistory();
   showMemory(false);
   render();

@@ -47,7 +47,8 @@ function confirmErasure() {
   eraseControls.replaceChildren(
     el("p", { role: "alert" }, labels.delete_all_warning),
     cancel,
-    button(labels.delete_all, "action danger sure", () => act(eraseEverything)),
+    // It appears under the pointer, where the second half of a double click would land.
+    button(labels.delete_all, "action danger sure", (click) => click.detail < 2 && act(eraseEverything)),
   );
   cancel.focus();
 }

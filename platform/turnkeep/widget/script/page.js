@@ -48,11 +48,16 @@ async function identify(jwt) {
   return !needsSession();
 }
 
+// An anonymous visitor may turn out to be a user. A user never turns into anyone else.
+function isSomeoneElse(theirs) {
+  if (!theirs) return Boolean(session || identity);
+  if (session && session.user !== null) return theirs.user !== session.user;
+  return Boolean(identity) && ![null, userOf(identity)].includes(theirs.user);
+}
+
 // Another tab has changed the conversation, or who is talking.
 function adopt(theirs) {
-  const user = currentUser();
-  const someoneElse = theirs ? user !== null && ![null, user].includes(theirs.user) : session || identity;
-  if (someoneElse) startOver();
+  if (isSomeoneElse(theirs)) startOver();
   session = theirs;
   render();
   if (panel.open) act(memoryView.hidden ? refresh : loadMemory);
@@ -64,8 +69,10 @@ function wake() {
   const stored = storedSession();
   // A session that merely ran out, or could not be stored, is not a sign-out.
   const signedOut = stored === null && storageWorks && session?.expires > Date.now();
-  if (signedOut || (stored && stored.token !== session?.token)) adopt(stored);
-  else if (panel.open) act(refresh);
+  if (signedOut || (stored && stored.token !== session?.token)) {
+    clearHistory();
+    adopt(stored);
+  } else if (panel.open) act(refresh);
 }
 
 function on(name, listener) {

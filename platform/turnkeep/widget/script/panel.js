@@ -67,7 +67,12 @@ function mount() {
     panel.addEventListener(name, (event) => event.stopPropagation());
   }
   root.addEventListener("keydown", closeOnEscape, true);
-  phone.addEventListener("change", () => panel.open && place());
+  phone.addEventListener("change", () => {
+    if (!panel.open) return;
+    const hadFocus = panel.matches(":focus-within");
+    place();
+    if (hadFocus) focusComposer();
+  });
   window.visualViewport?.addEventListener("resize", fitAboveKeyboard);
   window.visualViewport?.addEventListener("scroll", fitAboveKeyboard);
 
