@@ -1,5 +1,7 @@
 """Turns whose time has come: delayed ones, resting ones, and those whose worker fell silent."""
 
+import logging
+
 from django.conf import settings
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -8,12 +10,15 @@ from tenants.models import Visitor
 from tenants.scope import all_tenants, tenant_scope
 from tenants.sql import Row, Statement
 from turnkeep.agents import limits
-from workers.celery import wake, wake_now
+from workers.celery import wake
 from workers.endings import Claimed, Record, end_turn, put_back
 from workers.models.turns import Attempt, Stage, Turn
 from workers.order import enter_line
+from workers.persistence import is_passing
 
 BATCH = 500
+
+log = logging.getLogger(__name__)
 
 _DUE = Statement("""
     SELECT id, tenant_id, visitor_id, stage FROM workers_turn
@@ -25,16 +30,22 @@ _ANY_READY = Statement("""
 """)
 
 
-def attend_due_turns(lane: str, *, expire_leases: bool = True) -> None:
+def due_turns(lane: str) -> list[Row]:
     with all_tenants(reason="the keeper watches every tenant's turns"):
-        due = _DUE.all(lane=lane, batch=BATCH)
-        any_ready = bool(_ANY_READY.all(lane=lane))
-    if any_ready:
-        wake_now(lane)  # In case the wake-up was lost.
+        if _ANY_READY.all(lane=lane):
+            wake(lane)  # In case the wake-up was lost.
+        return _DUE.all(lane=lane, batch=BATCH)
+
+
+def attend_turns(due: list[Row]) -> None:
     for row in due:
-        if expire_leases or row.stage != Stage.RUNNING:
+        try:
             with tenant_scope(row.tenant_id):
                 _attend(row)
+        except Exception as error:  # One bad turn is always first, and must not stop the rest.
+            if is_passing(error):
+                raise
+            log.exception("The keeper could not attend to a turn.")
 
 
 def _attend(row: Row) -> None:

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError
 
-from workers.due import attend_due_turns
+from tenants.scope import database
+from workers.due import attend_turns, due_turns
 from workers.leases import held_leases, interrupt_hung_turns, renew_leases
 from workers.metrics import send_measurements
-from workers.models.turns import Lane
+from workers.models.turns import Lane, Stage
 from workers.presence import report_presence
 
 TICK_SECONDS = 0.5
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 class Keeper:
     def __init__(self, lane: str) -> None:
         self._lane = lane
-        self._database_failed_at = float("-inf")
+        self._last_round = self._steady_since = float("-inf")
 
     def start(self) -> None:
         # A thread each, so that neither slow Redis nor a long sweep can let a lease run out.
@@ -35,11 +36,11 @@ class Keeper:
             threading.Thread(target=self._repeat, args=[duty], name="keeper", daemon=True).start()
 
     def _repeat(self, duty: Callable[[], None]) -> None:
+        database().use_reserved_pool()
         while True:
             try:
                 duty()
             except (DatabaseError, InterfaceError) as error:
-                self._database_failed_at = time.monotonic()
                 log.warning("The keeper cannot use Postgres: %s", error)
             except Exception:
                 log.exception("The keeper failed, and will try again.")
@@ -56,6 +57,12 @@ class Keeper:
             os.kill(os.getpid(), signal.SIGKILL)
 
     def _attend_queue(self) -> None:
+        due, now = due_turns(self._lane), time.monotonic()
         # After an outage every lease looks lost; give the living time to renew theirs.
-        settled = time.monotonic() - self._database_failed_at > settings.LEASE_SECONDS / 2
-        attend_due_turns(self._lane, expire_leases=settled)
+        grace = max(settings.LEASE_SECONDS / 2, 2)
+        if now - self._last_round > TICK_SECONDS + settings.LEASE_SECONDS / 2:
+            self._steady_since = now
+        if now - self._steady_since < grace:
+            due = [turn for turn in due if turn.stage != Stage.RUNNING]
+        attend_turns(due)
+        self._last_round = time.monotonic()

@@ -3,8 +3,9 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError
 
 from tenants.scope import tenant_scope
@@ -13,6 +14,18 @@ from workers.leases import Lease
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+
+
+def bound_frozen_transactions() -> None:
+    """A worker that freezes inside a commit keeps its locks until Postgres hangs up on it.
+
+    Its other connections must stop waiting sooner, or each would take the same lock in turn.
+    Call this before the process first connects.
+    """
+    lease = int(settings.LEASE_SECONDS * 1000)
+    options: Any = settings.DATABASES["default"]["OPTIONS"]
+    options["options"] += f" -c idle_in_transaction_session_timeout={lease}"
+    options["options"] += f" -c lock_timeout={lease // 4}"
 
 
 def is_passing(error: BaseException) -> bool:

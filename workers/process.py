@@ -13,6 +13,7 @@ import workers.tasks
 from workers.celery import UPKEEP, app
 from workers.definitions import installed_agents
 from workers.keeper import Keeper
+from workers.persistence import bound_frozen_transactions
 
 
 def run_worker(lane: str) -> None:
@@ -20,7 +21,7 @@ def run_worker(lane: str) -> None:
     _load_tasks()
     installed_agents()  # A broken module should stop the worker, not fail each turn.
     if lane != UPKEEP:
-        _bound_frozen_transactions()
+        bound_frozen_transactions()
     warnings.simplefilter("ignore", SecurityWarning)  # About pickle as root; we take only JSON.
     keeper = Keeper(lane)
     signals.worker_ready.connect(lambda **_: keeper.start(), weak=False)
@@ -45,10 +46,3 @@ def _load_tasks() -> None:
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Keep Django's logging.
     for module in pkgutil.iter_modules(workers.tasks.__path__):
         import_module(f"workers.tasks.{module.name}")
-
-
-def _bound_frozen_transactions() -> None:
-    """A worker that freezes inside a commit keeps its locks until Postgres hangs up on it."""
-    options = settings.DATABASES["default"]["OPTIONS"]
-    milliseconds = int(settings.LEASE_SECONDS * 1000)
-    options["options"] += f" -c idle_in_transaction_session_timeout={milliseconds}"

@@ -12,8 +12,10 @@ def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "turnkeep.settings")
     django.setup()
     from workers.leases import Lease
+    from workers.persistence import bound_frozen_transactions
     from workers.runner import run_turn
 
+    bound_frozen_transactions()
     claim = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     run_turn(Lease(claim))

@@ -7,6 +7,12 @@ import psycopg
 from django.db import OperationalError
 from django.db.backends.postgresql import base
 from psycopg import pq
+from psycopg_pool.base import AttemptWithBackoff
+
+# The pool would double its pause after each failure, and stay away for as long again as an outage.
+AttemptWithBackoff.DELAY_BACKOFF = 1
+
+_reserved_pools: dict[str, Any] = {}
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -22,6 +28,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
             connection.close()
             self.pool.putconn(connection)
         return connection
+
+    def use_reserved_pool(self) -> None:
+        """For a thread that must not queue behind the process's ordinary work."""
+        self._connection_pools = _reserved_pools
 
     def set_scope(self, scope: str) -> None:
         """Set what row-level security reads, beginning the transaction in the same message."""

@@ -10,7 +10,7 @@ from tenants.models import Tenant
 from tenants.scope import tenant_scope
 from workers.agents import AgentSpec, save_agent
 from workers.claims import claim_turn
-from workers.due import attend_due_turns
+from workers.due import attend_turns, due_turns
 from workers.leases import Lease, holding, renew_leases
 from workers.models.turns import JournalPage, Message, Turn
 from workers.runner import run_turn
@@ -44,7 +44,7 @@ def stored(tenant, turn_id):
 def run_out(tenant, lane, **fields):
     with tenant_scope(tenant.id):
         Turn.objects.filter(stage="running").update(due_at=Now(), **fields)
-    attend_due_turns(lane)
+    attend_turns(due_turns(lane))
 
 
 def test_tenants_take_turns_and_each_keeps_its_own_order(make_tenant, lane):
@@ -128,6 +128,6 @@ def test_a_renewed_lease_is_not_taken_away(tenant, lane):
         with tenant_scope(tenant.id):
             Turn.objects.update(due_at=Now())
         renew_leases()
-        attend_due_turns(lane)
+        attend_turns(due_turns(lane))
 
     assert stored(tenant, turn_id).status == "running"
