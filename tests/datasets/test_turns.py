@@ -138,12 +138,12 @@ def test_two_sweeps_during_a_turn_leave_one_new_version_with_its_answer(
     assert versions(api) == [("expired", ALL_OF_PROFILE), ("open", {"home": "York", "age": SKIP})]
 
 
-def test_a_replay_sees_what_the_first_attempt_saw(api, model_server, survey):
+def test_a_replay_sees_what_the_first_attempt_saw(api, model_server, survey, desk):
     gate = threading.Event()
 
     def busy_once_edited(request):
         gate.wait(30)
-        return fail(503, retry_after=3)
+        return fail(503)
 
     model_server.script(answering(drink="café"), busy_once_edited)
     model_server.respond = lambda request: "Why?"
@@ -152,7 +152,9 @@ def test_a_replay_sees_what_the_first_attempt_saw(api, model_server, survey):
     api.ok("PUT", "/datasets/d", SURVEY | {"fields": SURVEY["fields"][:1], "label": "Edited"})
     gate.set()
 
-    assert api.ended(turn)["attempts"] == 2
+    assert api.ended(turn)["status"] == "succeeded"
+    with desk.scope():
+        assert Turn.objects.get(id=turn["id"]).rests == 1
     assert [request.text for request in model_server.requests[2:]] == [first.text]
     assert versions(api) == [("complete", {"drink": "Café"})]
 
@@ -194,6 +196,7 @@ def test_the_offline_model_asks_for_a_name_and_keeps_it(api):
 
     api.say("My name is Ida", visitor="ada")
     assert versions(api) == [("open", {"name": "Ida"})]
+    assert api.say("What is my name?", visitor="ada")["reply"].endswith("under name: Ida")
 
 
 def test_the_export_opens_in_excel_and_answers_stay_text(api, desk):

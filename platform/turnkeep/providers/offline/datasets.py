@@ -50,17 +50,29 @@ def learn_name(scene: Scene) -> Reply | None:
     if not scene.offers(TOOL):
         return None
     if scene.results_of(TOOL):
-        return say(f"Nice to meet you, {_name_given(scene)}.") if _was_asked_name(scene) else None
+        keeps_notes = scene.offers("remember_note") or scene.offers("remember")
+        clauses = (clause.rstrip(".!") for clause in english.clauses(scene.message))
+        if keeps_notes and any(map(english.lasting_key, clauses)):
+            return None  # The rules for notes have something to keep, and will reply.
+        return say(f"Nice to meet you, {_name_given(scene)}.")
     if (name := _name_given(scene)) and (place := _name_field(scene)):
         return _save(*place, name)
     return None
 
 
+def recall_profile(scene: Scene) -> Reply | None:
+    """Answers a question that is about exactly one field, such as "What is my name?"."""
+    question = next(filter(english.is_question, english.clauses(scene.message)), "")
+    if not re.search(r"(?i)\b(?:i|my)\b", question) or not (topics := english.topics(question)):
+        return None
+    for field, answer in _profile(scene).items():
+        if english.topics(field) == topics:
+            return say(f"Your profile says, under {field}: {answer}")
+    return None
+
+
 def known_name(scene: Scene) -> str | None:
-    profiles = (
-        profile for shown in scene.step.data("about_the_user") for profile in shown.values()
-    )
-    return next((told[field] for told in profiles for field in told if folded(field) == NAME), None)
+    return next((told for field, told in _profile(scene).items() if folded(field) == NAME), None)
 
 
 def with_name_request(scene: Scene, reply: Reply) -> Reply:
@@ -125,18 +137,16 @@ def _name_given(scene: Scene) -> str | None:
     return bare if is_name and _was_asked_name(scene) else None
 
 
+def _by_profile(scene: Scene, kind: str) -> list[tuple[str, Json]]:
+    return [entry for shown in scene.step.data(kind) for entry in shown.items()]
+
+
+def _profile(scene: Scene) -> dict[str, str]:
+    return {name: told[name] for _, told in _by_profile(scene, "about_the_user") for name in told}
+
+
 def _name_field(scene: Scene) -> tuple[str, str] | None:
     """The profile and field that hold the name, whether it is known or not."""
-    places = [
-        (slug, field)
-        for shown in scene.step.data("about_the_user")
-        for slug in shown
-        for field in shown[slug]
-    ]
-    places += [
-        (slug, gap["field"])
-        for shown in scene.step.data("profile_gaps")
-        for slug in shown
-        for gap in shown[slug]
-    ]
-    return next((place for place in places if folded(place[1]) == NAME), None)
+    known = [(slug, name) for slug, told in _by_profile(scene, "about_the_user") for name in told]
+    gaps = [(slug, q["field"]) for slug, left in _by_profile(scene, "profile_gaps") for q in left]
+    return next((place for place in known + gaps if folded(place[1]) == NAME), None)

@@ -67,6 +67,7 @@ RULES: list[Rule] = [
     datasets.learn_name,
     memory.forget,
     memory.remember,
+    datasets.recall_profile,
     memory.recall,
     quote_knowledge,
     greet,
