@@ -1,6 +1,6 @@
 """What it costs one web process to hold many widget streams open.
 
-    python -m benchmarks.open_streams [--streams 2000] [--hold 40]
+    python -m benchmarks.open_streams [--streams 2000] [--hold 30]
 
 Each stream has a visitor and a queued turn of its own, and no worker runs, so all stay open.
 After the hold, every turn is sent one piece of text, which every stream must deliver.
@@ -8,46 +8,64 @@ After the hold, every turn is sent one piece of text, which every stream must de
 
 import argparse
 import asyncio
+import os
 import time
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 from uuid import UUID
 
-import httpx2
+import django
 import psutil
-import redis
+from django.core.management import call_command
+from django.db import connection
 
-from tests.support.api import Api
 from tests.support.stack import StackHandle, environment_for_tests, temporary_stack
-from tests.support.widget import ORIGIN
 from turnkeep.cli.serving import raise_open_files_limit
 
-AT_ONCE = 8
-NO_RATE_LIMITS = {
-    f"TURNKEEP_WIDGET_{name}_PER_MINUTE": "1000000"
-    for name in ("ADDRESS_MESSAGES", "ADDRESS_SESSIONS", "MESSAGES")
-}
+ORIGIN = "https://shop.example"
+AT_ONCE = 100
 
 
-@dataclass
-class Stream:
+@dataclass(frozen=True)
+class Waiting:
     turn: UUID
-    reader: asyncio.StreamReader
-    writer: asyncio.StreamWriter
+    request: str
 
 
-async def open_stream(client: httpx2.AsyncClient, slots: asyncio.Semaphore) -> Stream:
-    async with slots:
-        bearer = f"Bearer {(await client.post('session')).json()['token']}"
-        sent = await client.post("turns", json={"message": "Hi"}, headers={"Authorization": bearer})
-        turn, url = sent.json()["id"], urlsplit(str(client.base_url))
-        reader, writer = await asyncio.open_connection(url.hostname, url.port)
-        writer.write(
-            f"GET {url.path}turns/{turn}/events HTTP/1.1\r\nHost: {url.netloc}\r\n"
-            f"Origin: {ORIGIN}\r\nAuthorization: {bearer}\r\n\r\n".encode()
+def queue_turns(count: int) -> list[Waiting]:
+    # These can be imported only once Django knows the temporary stack.
+    from tenants.accounts import create_tenant
+    from tenants.models import Visitor
+    from tenants.scope import tenant_scope
+    from tenants.visitors import VisitorName
+    from turnkeep.widget.sessions import sign_token
+    from workers.agents import AgentSpec, save_agent
+    from workers.submit import TurnRequest, submit_turns
+    from workers.widgets import WidgetSpec, create_widget
+
+    with tenant_scope(create_tenant(slug="streams").id):
+        save_agent("bot", AgentSpec())
+        widget = create_widget(WidgetSpec(agent="bot", origins=[ORIGIN]))
+        same = {"agent": "bot", "message": "Hi", "lane": "widget", "channel": widget.channel}
+        requests = [TurnRequest(visitor=VisitorName(str(n)), **same) for n in range(count)]
+        turns = [turn for n in range(0, count, 500) for turn in submit_turns(requests[n : n + 500])]
+        tokens = {v.name: sign_token(widget, v, seconds=3600) for v in Visitor.objects.all()}
+    connection.close_pool()
+    return [
+        Waiting(
+            turn,
+            f"GET /widget/{widget.key}/turns/{turn}/events HTTP/1.1\r\nHost: localhost\r\n"
+            f"Origin: {ORIGIN}\r\nAuthorization: Bearer {tokens[str(n)]}\r\n\r\n",
         )
-        await reader.readuntil(b": open")
-        return Stream(UUID(turn), reader, writer)
+        for n, turn in enumerate(turns)
+    ]
+
+
+def send_each_its_id(turns: list[Waiting]) -> None:
+    from workers.streams import TurnStream
+
+    for waiting in turns:
+        TurnStream(waiting.turn, attempt=1, seconds_left=600).text(str(waiting.turn))
 
 
 def describe(stack: StackHandle, moment: str) -> None:
@@ -60,46 +78,49 @@ def describe(stack: StackHandle, moment: str) -> None:
     )
 
 
-async def measure(stack: StackHandle, key: str, count: int, hold: float) -> None:
+async def measure(stack: StackHandle, turns: list[Waiting], hold: float) -> None:
+    url, slots = urlsplit(stack.url), asyncio.Semaphore(AT_ONCE)
+
+    async def open_stream(waiting: Waiting) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        async with slots:
+            reader, writer = await asyncio.open_connection(url.hostname, url.port)
+            writer.write(waiting.request.encode())
+            if b" 200 " not in (status := await reader.readline()):
+                raise SystemExit(f"A stream was refused: {status!r}")
+            await reader.readuntil(b": open")
+            return reader, writer
+
     describe(stack, "idle")
-    base, slots = f"{stack.url}/widget/{key}/", asyncio.Semaphore(AT_ONCE)
-    async with httpx2.AsyncClient(
-        base_url=base, headers={"Origin": ORIGIN}, timeout=120, trust_env=False
-    ) as client:
-        streams = await asyncio.gather(*(open_stream(client, slots) for _ in range(count)))
-    describe(stack, f"{count:,} streams open")
+    streams = await asyncio.gather(*map(open_stream, turns))
+    describe(stack, f"{len(streams):,} streams open")
 
     web = psutil.Process(stack.pid("web"))
     web.cpu_percent()
     await asyncio.sleep(hold)
     describe(stack, f"after {hold:.0f} s at {web.cpu_percent():.0f}% of a core")
 
-    pipeline = redis.Redis.from_url(stack.env["REDIS_URL"]).pipeline(transaction=False)
-    for stream in streams:
-        entry = {"event": "delta", "attempt": 1, "data": f'{{"text": "{stream.turn}"}}'}
-        pipeline.xadd(f"turn:{stream.turn}", entry)
     started = time.monotonic()
-    pipeline.execute()
-    await asyncio.gather(*(s.reader.readuntil(str(s.turn).encode()) for s in streams))
+    await asyncio.to_thread(send_each_its_id, turns)
+    for waiting, (reader, _) in zip(turns, streams, strict=True):
+        await reader.readuntil(str(waiting.turn).encode())
     describe(stack, f"all got their text in {time.monotonic() - started:.1f} s")
-    for stream in streams:
-        stream.writer.close()
+    for _, writer in streams:
+        writer.close()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=2000)
-    parser.add_argument("--hold", type=float, default=40, help="seconds")
+    parser.add_argument("--hold", type=float, default=30, help="seconds")
     options = parser.parse_args()
     raise_open_files_limit()
-    with temporary_stack(environment_for_tests() | NO_RATE_LIMITS) as stack:
-        stack.start(*stack.embedded.services)
-        stack.embedded.migrate()
+    with temporary_stack(environment_for_tests()) as stack:
+        os.environ.update(stack.env)
+        stack.start("redis", "postgres")
+        django.setup()
+        call_command("migrate", verbosity=0)
         stack.start("web")
-        with Api.for_new_tenant(stack) as api:
-            api.agent()
-            widget = api.ok("POST", "/widgets", {"agent": "bot", "origins": [ORIGIN]})
-        asyncio.run(measure(stack, widget["key"], options.streams, options.hold))
+        asyncio.run(measure(stack, queue_turns(options.streams), options.hold))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def test_a_fact_outlives_a_restart_and_reaches_no_other_browser(machine, new_pan
         assert "Biscuit" not in stranger.dialog.text_content()
 
     # The demo follows the port that it is reached on, but serves no other site.
-    key = re.search(r"/widget/(\w+)\.js", mine.page.content())[1]
+    key = re.search(r"/widget/(wk_\w+)\.js", mine.page.content())[1]
     for host, origin, status in [
         ("localhost:1234", "localhost:1234", 200),
         ("localhost:1234", "localhost:4321", 403),

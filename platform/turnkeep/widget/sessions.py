@@ -43,7 +43,7 @@ def open_session(widget: Widget, *, identity: str | None, token: str, address: s
         if anonymous:
             merge_visitor(source=anonymous, target=visitor)
     ensure_visitor(visitor)
-    return Session(_sign(widget, get_visitor(visitor), seconds), seconds)
+    return Session(sign_token(widget, get_visitor(visitor), seconds=seconds), seconds)
 
 
 def holder_of(widget: Widget, token: str) -> Visitor:
@@ -84,7 +84,7 @@ def _read_identity(widget: Widget, identity: str) -> tuple[VisitorName, int]:
     return user, min(seconds_left, settings.WIDGET_IDENTIFIED_TOKEN_SECONDS)
 
 
-def _sign(widget: Widget, visitor: Visitor, seconds: int) -> str:
+def sign_token(widget: Widget, visitor: Visitor, *, seconds: int) -> str:
     claims = {"aud": widget.key, "sub": str(visitor.pk), "seal": _seal(widget, visitor)}
     return jwt.encode({**claims, "exp": int(time.time()) + seconds}, _signing_key(), "HS256")
 

@@ -33,6 +33,8 @@ def present_event(turn_id: UUID, event: TurnEvent) -> Json:
 def transcript(widget: Widget, visitor: Visitor, *, limit: int, before: int | None) -> Json:
     """The end of the current conversation, and its messages that have no reply."""
     conversation = current_conversation(widget, visitor)
+    if conversation is None:
+        return {"items": [], "next": None, "pending": []}
     turns = own_turns(widget, visitor).filter(conversation_id=conversation)
     # Read first: a turn that commits meanwhile is then seen twice and dropped, rather than missed.
     pending = list(turns.exclude(stage=Stage.SUCCEEDED).order_by("-position")[:MOST_PENDING])
