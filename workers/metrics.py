@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from django.utils.encoding import force_str
 from redis import RedisError
 
 from tenants.redis import redis_client
@@ -66,7 +67,7 @@ def model_latencies() -> dict[tuple[str, str], Latencies]:
     """By lane and outcome, over all processes. Raises `RedisError`."""
     found: defaultdict[tuple[str, str], Latencies] = defaultdict(Latencies)
     for name, amount in sorted(redis_client().hgetall(LATENCY_KEY).items()):
-        lane, outcome, bucket = name.decode().split()
+        lane, outcome, bucket = force_str(name).split()
         if bucket == "sum":
             found[lane, outcome].seconds = float(amount)
         elif float(bucket) in BUCKETS:

@@ -1,6 +1,7 @@
 """Usage and budgets as the API and the console show them."""
 
 from datetime import date, datetime
+from typing import Any
 
 from django.db.models import Q, Sum
 from pydantic import BaseModel, Field
@@ -56,9 +57,9 @@ def daily_usage(
     rows = DailyUsage.objects.filter(**{k: v for k, v in wanted.items() if v is not None})
     if after:
         rows = rows.filter(Q(day__lt=after[0]) | Q(day=after[0], agent__gt=after[1]))
-    sums = rows.values("day", "agent").annotate(*map(Sum, _COUNTS)).order_by("-day", "agent")
+    sums = rows.values("day", "agent").annotate(*(Sum(name) for name in _COUNTS))
     with tenant_scope(tenant_id):
-        found = list(sums[:limit])
+        found: list[Any] = list(sums.order_by("-day", "agent")[:limit])
     return [
         DayUsage(
             **{name.removesuffix("__sum"): value for name, value in row.items()},

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import httpx2
 
 from tenants.env import set_variable
@@ -191,3 +193,15 @@ def test_an_erasure_is_safe_to_repeat(api, tenant):
 
     wait_until(lambda: not erasures(tenant))
     assert api.items("/visitors") == []
+
+
+def test_a_sweep_finishes_deleting_a_tenant_if_the_process_dies(stack, api, tenant, monkeypatch):
+    api.agent()
+    api.say("Hello", visitor="ada")
+    monkeypatch.setattr("workers.privacy.tenant_deletion._delete", lambda erasure: None)
+    monkeypatch.setattr("workers.privacy.tenant_deletion.LEASE", timedelta())
+
+    delete_tenant(tenant.id)
+
+    assert api.get("/agents").status_code == 401
+    wait_until(lambda: not stack.sql("SELECT FROM tenants_tenant WHERE id = %s", [tenant.id]))

@@ -80,7 +80,8 @@ def _with_follow_ups(visitor_id: int, conversations: set[UUID]) -> set[UUID]:
     conversation_of = {turn: conversation for turn, conversation, _ in turns}
     led_to = defaultdict(set)
     for _, conversation, parent in turns:
-        led_to[conversation_of.get(parent)].add(conversation)
+        if parent in conversation_of:
+            led_to[conversation_of[parent]].add(conversation)
     found, newest = set(conversations), conversations
     while newest := {child for parent in newest for child in led_to[parent]} - found:
         found |= newest

@@ -9,7 +9,7 @@ from tenants.scope import all_tenants
 from workers.celery import sweep
 from workers.models.erasures import Erasure
 from workers.privacy.retention import expire_a_batch
-from workers.privacy.tenant_deletion import finish_deleting_tenant
+from workers.privacy.tenant_deletion import resume_deleting_tenant
 from workers.privacy.traces import settle
 
 
@@ -34,4 +34,4 @@ def finish_erasures() -> None:
     with all_tenants(reason="the sweep finds erasures that are not finished"):
         erasures = list(Erasure.objects.order_by("whole_tenant", "id"))
     for erasure in erasures:
-        (finish_deleting_tenant if erasure.whole_tenant else settle)(erasure)
+        (resume_deleting_tenant if erasure.whole_tenant else settle)(erasure)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
+from uuid import UUID
 
 from pydantic import BaseModel
 
@@ -28,7 +29,7 @@ class Manifest(BaseModel):
     tables: dict[str, Table]
     sequences: dict[str, int]
     objects: list[str] = []
-    vanished: list[str] = []
+    vanished: list[UUID] = []
     """Ids of blobs that were in the database's snapshot, but no longer in the bucket."""
     key_probe: str = ""
     """An encrypted word, which tells whether a restore has the right key."""

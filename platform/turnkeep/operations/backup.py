@@ -39,7 +39,7 @@ def write_backup(path: Path, *, keys: Mapping[str, str]) -> Manifest:
             if _save_object(archive, blob.object_name):
                 manifest.objects.append(blob.object_name)
             else:
-                manifest.vanished.append(str(blob.id))
+                manifest.vanished.append(blob.id)
         manifest.key_probe, manifest.keys = encrypt("turnkeep"), dict(keys)
         archive.writestr(MANIFEST, manifest.model_dump_json(indent=1))
     return manifest

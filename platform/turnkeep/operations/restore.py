@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
 from psycopg import Connection, sql
 from psycopg.errors import DeadlockDetected
 
@@ -25,6 +27,9 @@ from turnkeep.operations import catalogue
 from turnkeep.operations.archive import CHUNK_BYTES, Manifest, object_member, table_member
 from turnkeep.operations.rotation import rotated
 from turnkeep.operations.startup import connect, require_pgvector
+
+MOST_VISITORS_A_SECOND = 100_000
+_VISITOR_IDS = "tenants_visitor_id_seq"
 
 # What `turnkeep up` makes by itself, a row each. While there is no more, nothing would be lost.
 _DEMO_TABLES = (
@@ -158,12 +163,19 @@ def _load_rows(database: Connection[Any], archive: zipfile.ZipFile, manifest: Ma
         with archive.open(table_member(name)) as member, database.cursor().copy(statement) as rows:
             while lines := member.read(CHUNK_BYTES) + member.readline():
                 rows.write(rotated(lines.decode()))
-    for name, value in manifest.sequences.items():
+    for name, value in _sequences(manifest).items():
         database.execute("SELECT setval(quote_ident(%s), %s)", [name, value])
     database.execute(sql.SQL("ANALYZE {}").format(tables))
 
 
-def _forget_files(blob_ids: list[str]) -> None:
+def _sequences(manifest: Manifest) -> dict[str, int]:
+    """Skip every id that a visitor may have got since the backup: their tokens still name it."""
+    seconds = max((timezone.now() - manifest.created_at).total_seconds(), 1)
+    skipped = int(seconds * MOST_VISITORS_A_SECOND)
+    return manifest.sequences | {_VISITOR_IDS: manifest.sequences.get(_VISITOR_IDS, 0) + skipped}
+
+
+def _forget_files(blob_ids: list[UUID]) -> None:
     """Those whose bytes were deleted while the backup ran read as gone."""
     with all_tenants(reason="a restore covers every tenant"):
         lost = list(StoredFile.objects.filter(blob__in=blob_ids))

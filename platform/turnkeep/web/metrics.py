@@ -36,7 +36,8 @@ _QUEUE = Statement("""
 """)
 # By tenant, so that deleting one ends its series instead of making a total run backwards.
 _USAGE = Statement("""
-    SELECT slug, sum(turns - failed_turns)::bigint AS succeeded, sum(failed_turns)::bigint AS failed,
+    SELECT slug, sum(turns - failed_turns)::bigint AS succeeded,
+        sum(failed_turns)::bigint AS failed,
         sum(input_tokens)::bigint AS input, sum(output_tokens)::bigint AS output
     FROM workers_dailyusage JOIN tenants_tenant AS tenant ON tenant.id = tenant_id
     GROUP BY slug ORDER BY slug
