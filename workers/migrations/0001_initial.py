@@ -201,6 +201,10 @@ class Migration(migrations.Migration):
                 ("role", models.CharField(choices=[("user", "user"), ("assistant", "assistant")])),
                 ("content", models.TextField()),
                 (
+                    "internal",
+                    models.BooleanField(db_default=False, help_text="Its turn saw internal notes."),
+                ),
+                (
                     "created_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
                 ),
