@@ -19,7 +19,7 @@ from workers.definitions import effective_memory, runnable
 from workers.embedders import check_scoring
 from workers.knowledge import agent_saved
 from workers.models.agents import Agent
-from workers.models.turns import ENDED
+from workers.models.turns import LIVE, Turn
 from workers.order import advance
 from workers.tools.specs import DeclaredTool, check_tools
 
@@ -89,7 +89,9 @@ def delete_agent(agent: Agent, *, confirm: bool) -> None:
             " Repeat with confirm=true to do so."
         )
     # Its live turns vanish without ending, so nothing else would move their visitors' lines on.
-    busy = agent.turns.exclude(stage__in=ENDED).values("visitor")
+    busy = Turn.objects.filter(
+        Q(agent=agent) | Q(conversation__agent=agent), stage__in=LIVE
+    ).values("visitor")
     visitors = Visitor.objects.filter(id__in=busy).order_by("name", "kind")
     locked = list(visitors.select_for_update(no_key=True).values_list("id", flat=True))
     agent.delete()

@@ -16,9 +16,9 @@ from workers.models.turns import Attempt, Stage
 from workers.submit import TurnOptions, TurnRequest, submit_turns
 
 _APPEND_HISTORY = Statement("""
-    INSERT INTO workers_message (tenant_id, conversation_id, turn_id, role, content)
-    VALUES (%(tenant)s, %(conversation)s, %(turn)s, 'user', %(message)s),
-        (%(tenant)s, %(conversation)s, %(turn)s, 'assistant', %(reply)s)
+    INSERT INTO workers_message (tenant_id, conversation_id, turn_id, role, content, internal)
+    VALUES (%(tenant)s, %(conversation)s, %(turn)s, 'user', %(message)s, %(internal)s),
+        (%(tenant)s, %(conversation)s, %(turn)s, 'assistant', %(reply)s, %(internal)s)
 """)
 
 
@@ -27,7 +27,11 @@ def commit_turn(claim: Claim, turn: Turn[Any], result: Result) -> None:
         return
     writes = turn.writes
     _APPEND_HISTORY.run(
-        conversation=claim.conversation_id, turn=claim.id, message=claim.message, reply=result.reply
+        conversation=claim.conversation_id,
+        turn=claim.id,
+        message=claim.message,
+        reply=result.reply,
+        internal=not turn.from_widget,
     )
     if claim.visitor_id is not None and writes.notes is not None:
         merge_state(claim.visitor_id, claim.agent.id, writes.state.changed())

@@ -32,7 +32,7 @@ _PROMOTE = Statement("""
 _STEP_ASIDE = Statement("""
     UPDATE workers_turn SET stage = 'waiting'
     WHERE visitor_id = ANY(%(visitors)s::bigint[])
-      AND stage = 'ready' AND lane = 'jobs' AND attempt = 0
+      AND stage = 'ready' AND lane = 'jobs' AND deadline IS NULL
 """)
 
 _ENTER = Statement(f"""
@@ -51,7 +51,7 @@ def advance(visitor_ids: Sequence[int]) -> None:
 
 
 def make_way(visitor_ids: Sequence[int]) -> None:
-    """Put back jobs that are ready but not begun, which may be behind a long backlog."""
+    """Put back jobs that are ready but not under way: they may wait for a backlog or a budget."""
     if visitor_ids:
         _STEP_ASIDE.run(visitors=list(visitor_ids))
 

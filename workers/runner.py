@@ -42,7 +42,12 @@ def run_turn(lease: Lease) -> None:
             raise
         except BaseException as error:  # Even `sys.exit()` in a tool only fails its own turn.
             record, cause = _record(turn, error), error
-            persist(lease, lambda: _end_without_commit(lease, cause, record))
+            try:
+                persist(lease, lambda: _end_without_commit(lease, cause, record))
+            except Exception:
+                log.exception("A failed turn's trace could not be stored.")
+                bare = Record(outcome=record.outcome, error=record.error)
+                persist(lease, lambda: _end_without_commit(lease, cause, bare))
 
 
 def _end_without_commit(lease: Lease, error: BaseException, record: Record) -> None:

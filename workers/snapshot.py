@@ -21,7 +21,8 @@ _LOAD = Statement(f"""
          FROM tenants_visitor WHERE id = %(visitor)s::bigint) AS visitor,
         (SELECT json_agg(json_build_array(role, content) ORDER BY id) FROM (
             SELECT id, role, content FROM workers_message
-            WHERE conversation_id = %(conversation)s ORDER BY id DESC LIMIT %(window)s
+            WHERE conversation_id = %(conversation)s AND {_VISIBLE}
+            ORDER BY id DESC LIMIT %(window)s
         ) AS latest) AS history,
         coalesce(turn.pinned_state, (
             SELECT data FROM storage_visitorstate

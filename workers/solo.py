@@ -1,5 +1,6 @@
 """Runs a turn that keeps losing its worker in a process of its own, where it can harm no other."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -26,7 +27,8 @@ def is_suspect(claim: Claim) -> bool:
 def run_alone(lease: Lease) -> None:
     claim = lease.claim
     command = [sys.executable, "-P", "-m", "workers.solo_main"]
-    with _processes, subprocess.Popen(command, stdin=subprocess.PIPE) as child:
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    with _processes, subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as child:
         assert child.stdin
         pickle.dump(replace(claim, seconds_left=lease.seconds_left), child.stdin)
         child.stdin.flush()

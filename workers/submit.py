@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TypedDict
 from uuid import UUID
 
@@ -17,7 +17,7 @@ from tenants.visitors import VisitorName, ensure_visitors
 from turnkeep.agents import limits
 from turnkeep.agents.errors import Conflict, InvalidInput, NotFound, Throttled
 from turnkeep.agents.output import check_schema
-from turnkeep.agents.values import Json, check_key, clean_json, clean_text
+from turnkeep.agents.values import Json, check_key, check_message, check_run_at, clean_json
 from workers.celery import wake
 from workers.models.turns import Lane, Turn
 from workers.order import NEXT_POSITION, advance, make_way
@@ -153,22 +153,11 @@ def _rows(requests: Sequence[TurnRequest]) -> list[dict[str, Json]]:
 
 
 def _checked(request: TurnRequest) -> TurnRequest:
-    limits.MESSAGE.check("message", len(request.message))
-    message = clean_text(request.message)
-    if not message.strip():
-        raise InvalidInput("message: must not be empty.")
+    message, run_at = check_message(request.message), check_run_at(request.run_at)
     options = clean_json(request.options, "output_schema")
     if "output_schema" in options:
         check_schema(options["output_schema"], "output_schema")
-    return replace(request, message=message, options=options, run_at=_in_utc(request.run_at))
-
-
-def _in_utc(run_at: datetime | None) -> datetime | None:
-    if run_at and run_at.tzinfo is None:
-        raise InvalidInput("run_at: needs a time zone, such as `Z` or `+01:00`.")
-    if run_at and not 1970 <= run_at.year < 9999:
-        raise InvalidInput("run_at: the year must be between 1970 and 9998.")
-    return run_at and run_at.astimezone(UTC)
+    return replace(request, message=message, options=options, run_at=run_at)
 
 
 def _row(request: TurnRequest, agent_id: int, visitor_id: int | None) -> dict[str, Json]:

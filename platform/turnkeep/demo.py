@@ -40,7 +40,7 @@ def ensure_demo() -> Demo:
                 _, api_key = issue_key(name="demo")
                 spec = AgentSpec(label="Assistant", instructions=INSTRUCTIONS)
                 ensure_demo_widget(save_agent(AGENT, spec))
-        if tenant:
+        if tenant and settings.DEMO_MODEL:
             with tenant_scope(tenant.id):
                 Tenant.objects.update(default_model=_demo_model())
     return Demo(OPERATOR, password, api_key)

@@ -64,7 +64,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # Turns
 
-DEMO_MODEL = env.str("TURNKEEP_MODEL", "") or "offline"
+DEMO_MODEL = env.str("TURNKEEP_MODEL", "")
 AGENT_MODULES = [name.strip() for name in env.list("TURNKEEP_AGENTS", default=[]) if name.strip()]
 LANE_SLOTS = {
     "widget": env.int("TURNKEEP_WIDGET_SLOTS", 100),

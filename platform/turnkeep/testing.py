@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeAlias
 
-from turnkeep.agents import limits
 from turnkeep.agents.agent import Agent
 from turnkeep.agents.changes import Change
 from turnkeep.agents.env import Env
@@ -26,7 +25,7 @@ from turnkeep.agents.state import S, load_state
 from turnkeep.agents.store import Store, StoreBuffer
 from turnkeep.agents.store.in_memory import MemoryEntries, MemoryFiles
 from turnkeep.agents.turn import FollowUp, Turn
-from turnkeep.agents.values import Json, check_key, clean_text, dump_json
+from turnkeep.agents.values import Json, check_key, check_message, dump_json
 
 __all__ = ["Outcome", "Sandbox", "call"]
 
@@ -98,10 +97,9 @@ class Sandbox(Generic[S]):
         output_schema: dict[str, Json] | None = None,
     ) -> Outcome:
         """Run one turn. If it raises, nothing of it is kept and the error is passed on."""
-        limits.MESSAGE.check("message", len(message))
         who, first_step = self._visitor(visitor), len(self.steps)
         with self._running():
-            turn = self._begin(clean_text(message), who, widget, output_schema)
+            turn = self._begin(check_message(message), who, widget, output_schema)
             result = turn.run()
             changes = self._commit(turn, who)
         if who:

@@ -137,3 +137,14 @@ def test_the_terminal_chat_is_a_visitor_of_its_own_and_continues(api, stack, ten
     assert "Rex" in stack.cli(*chat, input="What is my dog called?\n").stdout
     assert len({turn["conversation"] for turn in api.items("/turns")}) == 1
     assert {turn["visitor"] for turn in api.items("/turns")} == {None}
+
+
+def test_an_internal_agents_widget_turn_leaves_staff_notes_alone(api, use, model_server):
+    api.agent(server=model_server, memory={"internal": True})
+    api.ok("PUT", "/visitors/ada/notes/risk", {"content": "flight risk", "internal": True})
+
+    for content in ("trusted", "very trusted"):
+        use(remember("risk", content), lane="widget")
+
+    assert api.notes("ada")["risk"] == "flight risk"
+    assert sorted(api.notes("ada").values()) == ["flight risk", "very trusted"]

@@ -1,14 +1,19 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
+from tenants.models import Tenant
 from tenants.scope import tenant_scope
 from tenants.visitors import VisitorName
-from tests.support.model_server import hold, say
+from tests.support.model_server import call, hold, say
+from tests.support.waiting import wait_until
 from workers.submit import TurnRequest, submit_turn
 
 
-def submit_from_widget(tenant, message, visitor):
-    request = TurnRequest(agent="bot", message=message, visitor=VisitorName(visitor), lane="widget")
+def submit_from_widget(tenant, message, visitor, **fields):
+    request = TurnRequest(
+        agent="bot", message=message, visitor=VisitorName(visitor), lane="widget", **fields
+    )
     with tenant_scope(tenant.id):
         return {"id": submit_turn(request)}
 
@@ -80,3 +85,25 @@ def test_deleting_an_agent_does_not_strand_its_visitors_other_turns(api, model_s
     api.ok("DELETE", "/agents/doomed")
 
     assert api.ended(behind)["reply"] == "next:1"
+
+
+def test_a_widget_turn_does_not_wait_for_a_job_that_is_held(api, tenant, model_server):
+    api.agent(server=model_server)
+    with tenant_scope(tenant.id):
+        Tenant.objects.update(daily_token_budget=1)
+    model_server.script(call("list_notes"))
+    job = api.submit("job", visitor="ada")
+    wait_until(lambda: api.ok("GET", f"/turns/{job['id']}")["held_by"] == "budget")
+
+    assert "budget is spent" in api.ended(submit_from_widget(tenant, "hi", "ada"))["error"]
+
+
+def test_a_widget_turn_is_not_shown_what_a_job_said_in_its_conversation(api, tenant, model_server):
+    api.agent(server=model_server)
+    model_server.script("Hello.", "They are a flight risk.", "Hello again.")
+    conversation = api.ended(submit_from_widget(tenant, "hi", "ada"))["conversation"]
+    api.say("Assess them.", visitor="ada", conversation=conversation)
+
+    api.ended(submit_from_widget(tenant, "hi", "ada", conversation=UUID(conversation)))
+
+    assert [m["content"] for m in model_server.requests[2].messages] == ["hi", "Hello.", "hi"]

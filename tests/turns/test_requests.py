@@ -117,3 +117,13 @@ def test_anothers_turn_or_conversation_is_not_found(api, other_api):
     ]
 
     assert [response.status_code for response in refused] == [404] * 7
+
+
+def test_a_visitors_id_may_hold_slashes(api):
+    api.agent()
+    api.say("Remember that my dog is called Rex", visitor="gid://shop/Customer/1")
+    encoded = "gid:%2F%2Fshop%2FCustomer%2F1"
+
+    assert "Rex" in str(api.notes(encoded))
+    api.ok("DELETE", f"/visitors/{encoded}")
+    assert api.items("/turns") == []

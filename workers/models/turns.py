@@ -49,6 +49,7 @@ class Message(TenantModel):
     turn_id = models.UUIDField()
     role = models.CharField(choices=[("user", "user"), ("assistant", "assistant")])
     content = models.TextField()
+    internal = models.BooleanField(db_default=False, help_text="Its turn saw internal notes.")
     created_at = models.DateTimeField(db_default=Now())
 
     class Meta:

@@ -3,13 +3,18 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
-from turnkeep.agents.values import Json, dump_json
+from turnkeep.agents.errors import Gone, InvalidInput, NotFound, ProviderError, ToolError
+from turnkeep.agents.values import Json, clean_text, dump_json
 
 Entry: TypeAlias = tuple[str, str]
-"""A request's key, and its answer as JSON text."""
+"""A request's key, and its answer: JSON text, or `!` with an error's class and message."""
+
+# A refusal is an answer too: code may catch it and go on, and must then go the same way again.
+_REFUSALS = (ToolError, ProviderError, InvalidInput, NotFound, Gone)
 
 
 class Journal:
@@ -42,7 +47,7 @@ class Journal:
         key = self._key(kind, request)
         self._replaying = self._replaying and key in self._earlier
         self._urgent |= shared and not self._replaying
-        return json.loads(self._earlier[key] if self._replaying else self._record(key, fetch()))
+        return _decode(self._earlier[key]) if self._replaying else self._record(key, fetch)
 
     def call(self, kind: str, request: Json, fetch: Callable[[], Json]) -> Json:
         """A read that is paid for: what led to it is saved first, and its answer at once."""
@@ -52,9 +57,8 @@ class Journal:
                 self.flush()
             return fetch()
 
-        answer = self.read(kind, request, paid, shared=False)
-        self.flush()
-        return answer
+        with self._saved_after():
+            return self.read(kind, request, paid, shared=False)
 
     def effect(self, kind: str, request: Json, perform: Callable[[str], Json]) -> Json:
         """`perform(key)`, unless it finished before, even on a path that the turn has since left.
@@ -63,11 +67,10 @@ class Journal:
         """
         key = self._key(kind, request)
         if key in self._earlier:
-            return json.loads(self._earlier[key])
+            return _decode(self._earlier[key])
         self.flush()
-        answer = self._record(key, perform(key))
-        self.flush()
-        return json.loads(answer)
+        with self._saved_after():
+            return self._record(key, lambda: perform(key))
 
     def flush(self) -> None:
         if self._unsaved:
@@ -80,7 +83,28 @@ class Journal:
         self._asked[digest] += 1
         return f"{digest}-{self._asked[digest]}"
 
-    def _record(self, key: str, answer: Json) -> str:
-        text = dump_json(answer)
+    def _record(self, key: str, fetch: Callable[[], Json]) -> Json:
+        try:
+            text = dump_json(fetch())
+        except _REFUSALS as error:
+            kind = next(kind for kind in _REFUSALS if isinstance(error, kind))
+            self._unsaved.append((key, f"!{kind.__name__} {clean_text(str(error))}"))
+            raise
         self._unsaved.append((key, text))
-        return text
+        return json.loads(text)
+
+    @contextmanager
+    def _saved_after(self) -> Iterator[None]:
+        try:
+            yield
+        except _REFUSALS:
+            self.flush()
+            raise
+        self.flush()
+
+
+def _decode(text: str) -> Json:
+    if not text.startswith("!"):
+        return json.loads(text)
+    name, _, message = text[1:].partition(" ")
+    raise next(kind for kind in _REFUSALS if kind.__name__ == name)(message)

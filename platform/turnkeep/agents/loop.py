@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from turnkeep.agents import limits
 from turnkeep.agents.errors import AgentError, InvalidInput, ToolError, TurnFailed
-from turnkeep.agents.feature import Feature, Proceed
+from turnkeep.agents.feature import Feature, Middleware, Proceed
 from turnkeep.agents.history import window
 from turnkeep.agents.model import Message, Reply, Step, ToolCall, Usage
 from turnkeep.agents.output import output_instructions, parse_output
@@ -28,7 +28,9 @@ class Loop:
         self.trace = Trace()
         self._turn = turn
         self._runtime = runtime
+        self.running_call: ToolCall | None = None
         self._steps = 0
+        self._inside: list[Middleware] = []
         self._middleware = [wrapper for feature in features for wrapper in feature.middleware]
         self._tools = {
             tool.spec.name: tool
@@ -75,8 +77,17 @@ class Loop:
 
         proceed: Proceed = innermost
         for wrapper in reversed(self._middleware):
-            proceed = partial(_wrapped, wrapper, self._turn, proceed)
+            if wrapper not in self._inside:  # Middleware that asks does not wrap its own question.
+                proceed = partial(self._wrapped, wrapper, proceed)
         return proceed(self._first_draft(messages, schema)), offered
+
+    def _wrapped(self, wrapper: Middleware, proceed: Proceed, step: Step) -> Reply:
+        outer = self._inside
+        self._inside = [*outer, wrapper] if wrapper in self._turn.agent.wrappers else outer
+        try:
+            return _checked(wrapper, wrapper(self._turn, step, proceed))
+        finally:
+            self._inside = outer
 
     def _first_draft(self, messages: list[Message], schema: dict[str, Json] | None) -> Step:
         agent = self._turn.agent
@@ -114,6 +125,7 @@ class Loop:
     def _call_tool(self, call: ToolCall, offered: list[str], audience: Audience) -> Message:
         self._runtime.check_wanted()
         started, result = time.monotonic(), None
+        outer_call, self.running_call = self.running_call, call
         try:
             if call.name not in offered:
                 known = ", ".join(offered) or "none"
@@ -125,12 +137,12 @@ class Loop:
             content = clean_text(f"Error: {error}")
             result = Message("tool", content, tool_call_id=call.id, is_error=True)
         finally:
+            self.running_call = outer_call
             self.trace.tool_call(call, result, started)
         return result
 
 
-def _wrapped(wrapper: Any, turn: "Turn[Any]", proceed: Proceed, step: Step) -> Reply:
-    reply = wrapper(turn, step, proceed)
+def _checked(wrapper: Middleware, reply: object) -> Reply:
     if not isinstance(reply, Reply):
         name = getattr(wrapper, "__name__", wrapper)
         raise AgentError(

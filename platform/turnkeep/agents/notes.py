@@ -209,10 +209,12 @@ class Notes:
 
     def _writable_key(self, key: str) -> str:
         """A turn must not overwrite a note that it cannot see, so it writes beside it."""
-        if self._sees_internal or self._writes_internal:
+        if self._sees_internal:
             return key
-        while (note := self._current(key)) and note.internal:
+        while (note := self._current(key)) and note.internal and key not in self.pending:
             key = key_for(key)
+            if self._writes_internal:  # What is there is its own, from an earlier turn.
+                break
         return key
 
 

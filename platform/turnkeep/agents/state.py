@@ -71,15 +71,17 @@ def _declared_state(declaration: str, base: type[State]) -> type[State]:
 
 def load_state(kind: type[S], values: dict[str, Json]) -> S:
     """Raises `InvalidInput`, naming the field, when a value does not fit."""
+    declared = {name: value for name, value in values.items() if name in kind.model_fields}
     try:
-        return kind.model_validate_json(dump_json(values), extra="ignore")
+        return kind.model_validate_json(dump_json(declared), by_name=True, by_alias=False)
     except ValidationError as error:
         problems = [{**problem, "loc": ("state", *problem["loc"])} for problem in error.errors()]
         raise InvalidInput(describe(problems)) from None
 
 
 def dump_state(state: State) -> dict[str, Json]:
-    values: dict[str, Json] = clean_json(state.model_dump(mode="json", warnings=False), "state")
+    dumped = state.model_dump(mode="json", by_alias=False, round_trip=True, warnings=False)
+    values: dict[str, Json] = clean_json(dumped, "state")
     return values
 
 

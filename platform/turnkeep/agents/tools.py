@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
@@ -114,7 +115,10 @@ def _is_turn(parameter: inspect.Parameter) -> bool:
 def _arguments_model(
     function: Callable[..., object], parameters: list[inspect.Parameter]
 ) -> type[BaseModel]:
-    hints = get_type_hints(function, include_extras=True)
+    # Only the arguments' annotations: the turn's may name a type that is not in scope any more.
+    written = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    hints = get_type_hints(SimpleNamespace(__annotations__=written), names, include_extras=True)
     fields: dict[str, Any] = {}
     for index, parameter in enumerate(parameters):
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):

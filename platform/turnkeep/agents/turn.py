@@ -1,10 +1,11 @@
 """The turn, as an agent's code sees it. Nothing it writes exists until the turn commits."""
 
 import inspect
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, TypeVar, cast, overload
+from typing import Any, Generic, TypeVar, cast, overload
 
 from pydantic_core import to_jsonable_python
 
@@ -20,7 +21,15 @@ from turnkeep.agents.output import check_schema, parse_output
 from turnkeep.agents.runtime import Audience, Runtime
 from turnkeep.agents.state import S, StateBuffer
 from turnkeep.agents.store import Store, StoreBuffer, visitor_prefix
-from turnkeep.agents.values import Json, clean_json, clean_text, dump_json
+from turnkeep.agents.values import (
+    Json,
+    check_key,
+    check_message,
+    check_run_at,
+    clean_json,
+    clean_text,
+    dump_json,
+)
 
 T = TypeVar("T")
 
@@ -158,11 +167,14 @@ class Turn(Generic[S]):
             arguments = [f"{self.id}-{key}"] if _wants_key(effect) else []
             return clean_json(effect(*arguments), f"the result of once({name!r})")
 
-        return cast(T, self.journal.effect("once", name, perform))
+        # A replay that took another path must not mistake one call of a tool for another.
+        call = self._loop.running_call
+        within = call and [call.name, json.loads(call.arguments.strip() or "{}")]
+        return cast(T, self.journal.effect("once", [name, within], perform))
 
     def enqueue(
         self,
-        agent: str,
+        agent: str | Agent[Any],
         message: str,
         *,
         run_at: datetime | None = None,
@@ -171,10 +183,11 @@ class Turn(Generic[S]):
         """Queue a job for the same visitor, which exists only if this turn commits."""
         limits.DEPTH.check("enqueue", self._runtime.depth + 1)
         limits.BATCH.check("enqueue", len(self.writes.follow_ups) + 1)
-        limits.MESSAGE.check("message", len(message))
         if output_schema is not None:
             output_schema = check_schema(output_schema, "output_schema")
-        self.writes.follow_ups.append(FollowUp(agent, clean_text(message), run_at, output_schema))
+        slug = check_key(agent.name if isinstance(agent, Agent) else agent, "agent")
+        job = FollowUp(slug, check_message(message), check_run_at(run_at), output_schema)
+        self.writes.follow_ups.append(job)
 
     # For whoever runs the turn
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 from turnkeep.agents import limits
@@ -31,6 +32,23 @@ def check_key(key: str, field: str = "key") -> str:
     if found := _CONTROL.search(key):
         raise InvalidInput(f"{field}: contains the control character U+{ord(found[0]):04X}.")
     return key
+
+
+def check_message(message: str) -> str:
+    if not isinstance(message, str):
+        raise InvalidInput(f"message: must be text, not {type(message).__name__}.")
+    limits.MESSAGE.check("message", len(message))
+    if not (message := clean_text(message)).strip():
+        raise InvalidInput("message: must not be empty.")
+    return message
+
+
+def check_run_at(run_at: datetime | None) -> datetime | None:
+    if run_at and run_at.tzinfo is None:
+        raise InvalidInput("run_at: needs a time zone, such as `Z` or `+01:00`.")
+    if run_at and not 1970 <= run_at.year < 9999:
+        raise InvalidInput("run_at: the year must be between 1970 and 9998.")
+    return run_at and run_at.astimezone(UTC)
 
 
 def clean_json(value: object, field: str = "value", depth: int = 0) -> Json:

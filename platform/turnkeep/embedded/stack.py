@@ -115,6 +115,8 @@ def _settings(
         "TURNKEEP_SECRET_KEY": home.secret("secret_key"),
         "TURNKEEP_ENCRYPTION_KEYS": home.secret("encryption_key"),
         "TURNKEEP_BASE_URL": base_url,
+        "TURNKEEP_AGENTS": "",
+        "TURNKEEP_OUTBOUND_ALLOW": "",
     }
     settings = {name: given.get(name) or value for name, value in defaults.items()}
     addresses = [f"{LOOPBACK}:{port}" for each in services.values() for port in each.ports.values()]

@@ -1,6 +1,7 @@
 """The ASGI applications behind the three kinds of path."""
 
 from typing import Any
+from urllib.parse import unquote
 
 from asgiref.wsgi import WsgiToAsgi
 from django.conf import settings
@@ -8,9 +9,12 @@ from django.contrib.staticfiles import finders
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import resolve
 from whitenoise import WhiteNoise
 
 from turnkeep.web.problems import problem
+
+_SLASH = "\udc2f"  # Half a surrogate pair, which no decoded path holds.
 
 
 class BareHandler(ASGIHandler):
@@ -24,6 +28,17 @@ class BareHandler(ASGIHandler):
         self._template_response_middleware: list[Any] = []
         self._exception_middleware: list[Any] = []
         self._middleware_chain = convert_exception_to_response(self._respond)
+
+    def resolve_request(self, request: Any) -> Any:
+        """Keep `%2F` inside its segment, so that a visitor's id may hold a slash."""
+        raw = request.scope.get("raw_path", b"").decode("latin-1")
+        if "%2f" not in raw.lower():
+            return super().resolve_request(request)
+        segments = (unquote(segment).replace("/", _SLASH) for segment in raw.split("/"))
+        match = request.resolver_match = resolve("/".join(segments))
+        for name, value in match.kwargs.items():
+            match.kwargs[name] = value.replace(_SLASH, "/") if isinstance(value, str) else value
+        return match
 
     async def _respond(self, request: HttpRequest) -> HttpResponseBase:
         response: HttpResponseBase = await self._get_response_async(request)  # type: ignore[attr-defined]

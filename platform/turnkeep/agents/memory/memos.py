@@ -18,7 +18,8 @@ ViewOf: TypeAlias = "Callable[[Turn[Any]], Store]"
 
 
 def visitor_memos(turn: "Turn[Any]") -> Store:
-    return turn.visitor_store.scope("internal-memos" if turn.agent.memory.internal else "memos")
+    internal = turn.agent.memory.internal and not turn.from_widget
+    return turn.visitor_store.scope("internal-memos" if internal else "memos")
 
 
 def memos(view_of: ViewOf = visitor_memos) -> Feature:

@@ -79,7 +79,7 @@ def _without_objects(value: object, depth: int, files: dict[str, File] | None = 
                 files[value.id] = value
             return value.reference()
         case BaseModel():
-            return value.model_dump(mode="json", by_alias=True)
+            return _model_members(value, depth, files)
         case list() | tuple():
             limits.NESTING.check("value", depth + 1)
             return [_without_objects(item, depth + 1, files) for item in value]
@@ -87,6 +87,22 @@ def _without_objects(value: object, depth: int, files: dict[str, File] | None = 
             limits.NESTING.check("value", depth + 1)
             return {name: _without_objects(item, depth + 1, files) for name, item in value.items()}
     return value
+
+
+def _model_members(model: BaseModel, depth: int, files: dict[str, File] | None) -> object:
+    """pydantic would write a file in an untyped field as its attributes, and lose the reference."""
+
+    def referring(dumped: Json) -> Json:
+        match dumped:
+            case {"id": str(), "name": _, "size": _, "gone": bool()} if len(dumped) == 4:
+                return File(**dumped) if canonical_id(dumped["id"]) else dumped
+            case dict():
+                return {name: referring(item) for name, item in dumped.items()}
+            case list():
+                return [referring(item) for item in dumped]
+        return dumped
+
+    return _without_objects(referring(model.model_dump(mode="json", by_alias=True)), depth, files)
 
 
 def _checked_reference(found: dict[str, Json]) -> dict[str, Json]:
