@@ -190,8 +190,8 @@ def test_a_bad_field_is_named(api, endpoint, field, value):
     assert response.json()["detail"].startswith(field)
 
 
-def test_a_delivery_outlives_redis_and_its_sender(private_stack, endpoint):
-    stack = private_stack(parts=("web", "worker-jobs"))
+def test_a_delivery_outlives_redis_and_its_sender_without_a_sweep(private_stack, endpoint):
+    stack = private_stack(parts=("web", "worker-jobs"), env={"TURNKEEP_SWEEP_SECONDS": "3600"})
     with Api.for_new_tenant(stack) as api:
         api.agent()
         subscribe(api, endpoint)

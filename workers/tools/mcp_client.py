@@ -20,7 +20,8 @@ LISTING_SECONDS = 10
 MOST_PAGES = 20
 
 # The SDK logs what servers send, which may quote a visitor or a secret.
-logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
+for _logger in ("mcp", "client"):
+    logging.getLogger(_logger).setLevel(logging.CRITICAL)
 
 
 def list_tools(server: McpServer, headers: dict[str, str]) -> list[dict[str, Json]]:
