@@ -28,7 +28,7 @@ from turnkeep.console.forms import ConsoleForm, handle_form
 from turnkeep.console.lists import CursorList
 from turnkeep.console.models import AuditEntry, InstallationEntry
 from turnkeep.console.rendering import Button, page, show_once
-from turnkeep.console.routes import FORM, Route, View, guarded
+from turnkeep.console.routes import FORM, GET, Route, View, guarded
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ def present(value: object) -> object:
             return "yes" if value else "no"
         case int():
             return f"{value:,}"
+        case float():
+            return f"{value:,g}"
         case datetime():
             return display.moment(value)
         case Model():
@@ -109,7 +111,8 @@ class ConsoleAdmin(ModelAdmin):  # type: ignore[misc]
         ]
 
     def _routes(self) -> Iterator[tuple[str, Route, View]]:
-        yield "changelist", Route("", self.view_rank, FORM), self.changelist_view
+        listing = Route("", self.view_rank, FORM if self.actions else GET)
+        yield "changelist", listing, self.changelist_view
         if self.add_form:
             adding = Route("add/", self.add_rank, FORM, self._belongs_to_tenant, scoped=False)
             yield "add", adding, self.add_page
@@ -257,10 +260,11 @@ class ConsoleAdmin(ModelAdmin):  # type: ignore[misc]
             return self._show(request, row, None)
 
     def saved(self, request: HttpRequest, form: ConsoleForm, row: Model) -> HttpResponse:
+        onward = url_of(row, **access_of(request).pinned)
         if form.secrets:
-            return show_once(request, form.secrets, url_of(row))
+            return show_once(request, form.secrets, onward)
         messages.success(request, f"The {self.opts.verbose_name} was saved.")
-        return redirect(url_of(row))
+        return redirect(onward)
 
     def _show(self, request: HttpRequest, row: Model, form: ConsoleForm | None) -> HttpResponse:
         buttons = self.buttons(request, row)

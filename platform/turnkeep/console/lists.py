@@ -49,5 +49,5 @@ class CursorList(ChangeList):
         (first,) = self.model_admin.get_ordering(request)
         if first == "-pk":
             return Q(pk__lt=pk)
-        value = self.root_queryset.filter(pk=pk).values(str(first))
+        value = self.root_queryset.filter(pk=pk).values(str(first))[:1]
         return Q(**{f"{first}__gt": value}) | Q(**{str(first): value, "pk__gt": pk})

@@ -11,6 +11,7 @@ from tenants.rates import spend
 from turnkeep.agents.errors import Throttled
 from turnkeep.agents.limits import Limit
 from turnkeep.console.access import may_log_in
+from turnkeep.web.addresses import address_of
 
 WINDOW_MINUTES = 5
 ATTEMPTS = Limit.from_environment("LOGIN_ATTEMPTS", 10, "attempts")
@@ -26,7 +27,7 @@ class LoginForm(AuthenticationForm):  # type: ignore[misc]
 
     def clean(self) -> Any:
         name = hashlib.sha256(self.cleaned_data.get("username", "").casefold().encode()).hexdigest()
-        address = self.request.META.get("REMOTE_ADDR", "")
+        address = address_of(self.request)
         try:
             # The narrow bucket comes first, so that one address cannot lock a user out.
             _count(ATTEMPTS.maximum, name, address)

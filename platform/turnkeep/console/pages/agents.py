@@ -35,7 +35,13 @@ class AgentAdmin(ConsoleAdmin):
     removal = Removal()
     about = "An agent is instructions, a model, memory and tools."
     ordering = ("slug",)
-    list_display = ("name", "slug", "shown_model", "dataset", column("updated_at", "updated"))
+    list_display = (
+        "name",
+        column("slug", "id"),
+        "shown_model",
+        column("dataset"),
+        column("updated_at", "updated"),
+    )
     search_fields = ("slug", "label")
     read_only_facts = ("slug", "shown_model", "dataset", "code", "tool_names", "prompt", "settings")
 

@@ -56,7 +56,7 @@ class ScheduleAdmin(ConsoleAdmin):
     ordering = ("slug",)
     list_select_related = ("agent",)
     list_display = (
-        "slug",
+        column("slug", "id"),
         column("agent"),
         "times",
         "status",
@@ -103,7 +103,7 @@ class WebhookAdmin(ConsoleAdmin):
     removal = Removal("Its deliveries go with it, sent or not.")
     about = "Addresses that are told when something happens."
     ordering = ("slug",)
-    list_display = read_only_facts = ("slug", "host", "wanted")
+    list_display = read_only_facts = (column("slug", "id"), "host", "wanted")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer("secret", "previous_secret")

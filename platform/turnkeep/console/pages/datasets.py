@@ -85,8 +85,8 @@ class DatasetAdmin(ConsoleAdmin):
         "label",
         "slug",
         "size",
-        "profile",
-        "revalidate_after_days",
+        column("profile"),
+        column("revalidate_after_days", "asked again after (days)"),
         column("updated_at", "updated"),
     )
     search_fields = ("slug", "label")

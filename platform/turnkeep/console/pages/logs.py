@@ -25,7 +25,7 @@ class LogAdmin(ConsoleAdmin):
 
     def subject(self, event: Event) -> str:
         name = excerpt(event.label or event.object_id, 60)
-        with suppress(LookupError, NoReverseMatch):
+        with suppress(LookupError, ValueError, NoReverseMatch):
             model = apps.get_model(event.kind)
             text = f"{model._meta.verbose_name} {name}"
             url = url_of(model(pk=event.object_id))

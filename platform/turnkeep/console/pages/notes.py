@@ -82,7 +82,7 @@ class NoteAdmin(ConsoleAdmin):
         "start",
         column("visitor"),
         "importance",
-        "sticky",
+        column("sticky"),
         column("updated_at", "updated"),
     )
     list_filter = ("importance", "sticky", "internal")

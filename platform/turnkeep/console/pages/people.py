@@ -134,7 +134,13 @@ class UserAdmin(ConsoleAdmin):
     removal = Removal("The login and all its roles are deleted. The audit log keeps its name.")
     about = "Everyone who can log in to this console. Give them roles under Members."
     ordering = ("username",)
-    list_display = ("username", "email", "is_superuser", "is_active", column("last_login"))
+    list_display = (
+        "username",
+        "email",
+        column("is_superuser", "superuser"),
+        column("is_active", "can log in"),
+        column("last_login"),
+    )
     search_fields = ("username", "email")
     facts = ("roles", "last_login", "date_joined")
 

@@ -12,7 +12,7 @@ from tenants.models import EnvVariable, Provider
 from tenants.providers import get_provider, save_provider
 from turnkeep.agents.errors import InvalidInput, TurnkeepError
 from turnkeep.console.access import Rank, access_of
-from turnkeep.console.base import ConsoleAdmin, Removal
+from turnkeep.console.base import ConsoleAdmin, Removal, column
 from turnkeep.console.display import badge, excerpt, url_of
 from turnkeep.console.forms import ConsoleForm, Slug, Text, secret_input
 from turnkeep.console.routes import POST, Route
@@ -68,7 +68,7 @@ class ProviderAdmin(ConsoleAdmin):
     removal = Removal("Its stored key is deleted too.")
     about = "The accounts that this tenant's agents use to call models."
     ordering = ("slug",)
-    list_display = ("slug", "kind", "address")
+    list_display = (column("slug", "id"), "kind", "address")
     read_only_facts = ("kind", "address")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:

@@ -43,9 +43,9 @@ class TableAdmin(ConsoleAdmin):
 def register_other_tables() -> None:
     for model in apps.get_models():
         # Django's admin cannot address a row by a composite key.
-        if issubclass(model, TenantModel) and not model._meta.is_composite_pk:  # type: ignore[attr-defined]
-            if not site.is_registered(model):
-                site.register(model, TableAdmin)
+        addressable = not isinstance(model._meta.pk, models.CompositePrimaryKey)
+        if issubclass(model, TenantModel) and addressable and not site.is_registered(model):
+            site.register(model, TableAdmin)
 
 
 @site.page("tables", Route("tables/", Rank.SUPERUSER))

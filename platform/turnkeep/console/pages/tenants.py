@@ -97,14 +97,21 @@ class TenantAdmin(ConsoleAdmin):
     ordering = ("slug",)
     list_display = (
         "__str__",
-        "slug",
+        column("slug", "id"),
         "status",
         "default_model",
         column("monthly_token_budget"),
         column("created_at", "created"),
     )
     search_fields = ("slug", "name")
-    facts = ("slug", "status", "tokens_today", "tokens_this_month", "storage", "created_at")
+    facts = (
+        column("slug", "id"),
+        "status",
+        "tokens_today",
+        "tokens_this_month",
+        "storage",
+        "created_at",
+    )
     read_only_facts = ("default_model", *RETENTION)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

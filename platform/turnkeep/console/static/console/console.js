@@ -158,7 +158,7 @@ document.addEventListener("DOMContentLoaded", () => {
         animation: false,
         maintainAspectRatio: false,
         interaction: { mode: "index", intersect: false },
-        plugins: { legend: { display: series.length > 1, align: "end", labels: { boxWidth: 10, boxHeight: 10, color: ticks.color } } },
+        plugins: { legend: { display: series.length > 1, align: "end", labels: { usePointStyle: true, boxHeight: 7, color: ticks.color, font: ticks.font } } },
         scales: {
           x: { stacked, ticks, grid: { display: false } },
           y: { stacked, beginAtZero: true, ticks: { ...ticks, precision: whole ? 0 : undefined }, grid: { color: "#8882" } },

@@ -1,0 +1,36 @@
+"""Finds every address of the console by itself."""
+
+import re
+
+from django.contrib import admin
+from django.contrib.auth.models import User
+from django.urls import URLPattern
+
+from tenants.base import TenantModel
+from tenants.models import Member, Tenant
+from turnkeep.console.pages.setup import STEPS
+
+_SESSION = ("login", "logout", "password_change", "password_change_done", "jsi18n", "app_list")
+
+
+def every_page(world):
+    """Each address with its route, and with `world`'s objects in it."""
+    for pattern in admin.site.get_urls():
+        if isinstance(pattern, URLPattern) and pattern.name not in _SESSION:
+            steps = STEPS if "<step>" in str(pattern.pattern) else [""]
+            for step in steps:
+                yield f"/admin/{pattern.pattern}".replace("<step>", step), pattern.callback.route
+    for model, pages in admin.site._registry.items():
+        base = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
+        for pattern in pages.get_urls():
+            url = base + re.sub("<id>", str(_id_in(world, model)), str(pattern.pattern))
+            assert "<" not in url, f"This walk cannot fill in {url}."
+            yield url, pattern.callback.route
+
+
+def _id_in(world, model):
+    if model is User:
+        return world.one(Member).user_id
+    if model is Tenant or issubclass(model, TenantModel):
+        return world.one(model).pk
+    return (model.objects.first() or model.objects.create(actor=world.marker)).pk

@@ -1,0 +1,239 @@
+"""Each form writes what was typed, through the same functions as the API."""
+
+import pytest
+from django.contrib import admin
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from storage import store
+from storage.models.datasets import Dataset
+from storage.models.files import StoredFile
+from storage.models.knowledge import Source
+from storage.models.notes import Note
+from storage.models.state import VisitorState
+from storage.models.store import Entry
+from storage.notes import StoredNotes
+from tenants.models import EnvVariable, Provider, Tenant, Visitor
+from tests.console.world import body_of, errors_of
+from turnkeep.agents.notes import NoteFilter
+from turnkeep.agents.store.keys import visitor_prefix
+from turnkeep.console.display import url_of
+from turnkeep.console.models import AuditEntry, InstallationEntry
+from workers.models.agents import Agent
+from workers.models.schedules import Schedule
+from workers.models.webhooks import Webhook
+from workers.models.widgets import Widget
+from workers.tools.specs import stored_tools
+
+pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
+
+
+def rows(prefix, *given):
+    fields = {f"{prefix}-{n}-{k}": v for n, row in enumerate(given) for k, v in row.items()}
+    return fields | {f"{prefix}-TOTAL_FORMS": len(given)}
+
+
+def stored(world, key):
+    with world.scope():
+        return store.get_entry(key).value
+
+
+def test_saving_an_untouched_form_changes_nothing_and_is_audited(world, owner):
+    def values(row):
+        ignored = ("_state", "updated_at", "turn_id", "position", "id")
+        fields = {name: value for name, value in vars(row).items() if name not in ignored}
+        return fields | {"tools": stored_tools(fields.get("tools", []))}
+
+    for model in (Agent, Dataset, Widget, Schedule, Webhook, Provider, Note, Entry, VisitorState):
+        before = world.one(model)
+        owner.save(url_of(before))
+        assert values(world.one(model)) == values(before), model
+        entry = world.all(AuditEntry)[-1]
+        assert (entry.kind, entry.action, entry.detail) == (model._meta.label_lower, "changed", "")
+
+
+def test_whatever_can_be_deleted_is_gone_and_audited(world, owner):
+    order = (Note, Entry, Source, Widget, Schedule, Webhook, EnvVariable, Dataset, Agent, Provider)
+    for model in order:
+        row = world.one(model)
+        with world.scope():
+            typed = admin.site.get_model_admin(model).describe_removal(row).must_type
+        if typed:
+            assert "to confirm." in body_of(owner.post(url_of(row, "delete"), {"typed": "no"}))
+        assert owner.post(url_of(row, "delete"), {"typed": typed}).status_code == 302, model
+        assert world.all(model) == []
+        entry = world.all(AuditEntry)[-1]
+        assert (entry.kind, entry.action) == (model._meta.label_lower, "deleted")
+
+
+def test_an_agent_from_plain_fields(world, owner, model_server):
+    state = rows("state", {"name": "count", "type": "integer", "default": "2"})
+    tool = {"name": "stock", "method": "GET", "url": model_server.openai_url, "timeout": 5}
+    tools = rows("http", tool | {"headers": "Authorization: Bearer {{env.TOKEN}}"})
+    fields = {"slug": "desk", "instructions": "One.\r\n{{state.count}}", "window": 6}
+    owner.save(url_of(Agent, "add"), provider=world.name, model="m/1", **fields, **state, **tools)
+
+    (agent,) = world.all(Agent, slug="desk")
+    assert (agent.model, agent.instructions) == (f"{world.name}/m/1", "One.\n{{state.count}}")
+    assert agent.memory == {"conversation": {"window": 6}}
+    assert agent.state == {"count": {"type": "integer", "default": 2}}
+    assert agent.tools[0]["headers"] == {"Authorization": "Bearer {{env.TOKEN}}"}
+
+    owner.save(url_of(agent), **{"http-0-DELETE": "on"})
+    assert world.all(Agent, slug="desk")[0].tools == []
+
+
+def test_a_refusal_lands_on_its_field_and_nothing_is_lost(world, owner):
+    before = world.contents()
+    response = owner.submit(url_of(Agent, "add"), slug="a", instructions="Hi {{state.nobody}}")
+    assert "not declared" in errors_of(response)["instructions"]
+    assert "Hi {{state.nobody}}" in body_of(response)
+
+    assert "in use" in errors_of(owner.submit(url_of(Agent, "add"), slug=world.name))["slug"]
+    assert "cron" in errors_of(owner.submit(url_of(world.one(Schedule)), cron="often"))
+    assert "content" in errors_of(owner.submit(url_of(world.one(Note)), content="a\0b"))
+    assert "default_model" in errors_of(owner.submit(url_of(world.tenant), default_model="x/y"))
+    assert world.contents() == before
+
+
+def test_a_provider_in_use_is_not_deleted(world, owner):
+    owner.save(url_of(world.one(Agent)), provider=world.name, model="m")
+    assert "is used by" in body_of(owner.post(url_of(world.one(Provider), "delete")))
+    assert world.all(AuditEntry, action="deleted") == []
+
+
+def test_a_connection_is_tested_before_it_is_saved(world, owner, model_server):
+    model_server.api_key = "right"
+    fields = {"kind": "openai", "base_url": model_server.openai_url}
+    test = url_of(Provider, "test")
+    assert owner.post(test, fields | {"api_key": "right"}).json() == {"models": ["scripted"]}
+    assert "401" in owner.post(test, fields | {"api_key": "wrong"}).json()["error"]
+
+
+def test_a_secret_variable_cannot_be_revealed_by_unticking(world, owner):
+    page = url_of(world.one(EnvVariable))
+    assert "value" in errors_of(owner.submit(page, secret=None))
+    owner.save(page, value="plain", secret=None)
+    assert "plain" in owner.read(url_of(EnvVariable))
+
+
+def test_a_dataset_definition_and_its_completion(world, owner):
+    twice = rows("fields", {"name": "a", "prompt": "A?"}, {"name": "A", "prompt": "B?"})
+    refused = owner.submit(url_of(Dataset, "add"), slug="d", label="D", **twice)
+    assert "another name" in errors_of(refused)["__all__"]
+
+    field = {"name": "size", "prompt": "Size?", "accepted": "S\r\nM", "required": "false"}
+    owner.save(url_of(Dataset, "add"), slug="d", label="D", **rows("fields", field))
+    expected = {"name": "size", "prompt": "Size?", "accepted": ["S", "M"], "required": False}
+    assert world.all(Dataset, slug="d")[0].fields == [expected]
+
+    assert "1 of 1 visitor complete" in owner.read(url_of(world.one(Dataset)))
+    assert "a cat" in body_of(owner.post(url_of(world.one(Dataset), "export")))
+
+
+def test_versions_stand_side_by_side_with_only_changes_marked(world, owner):
+    page = owner.read(url_of(world.one(Visitor)))
+    assert "<td>calm</td>" in page
+    assert f"<mark>{world.marker}" in page
+    assert page.count("<mark>") == 1
+
+
+def test_an_edited_note_is_found_by_its_new_words(world, owner):
+    note = world.one(Note)
+    assert str(note.turn_id) in owner.read(url_of(world.one(Visitor)))
+    owner.save(url_of(note), content="Keeps bees", tags="hobby\r\nfarm")
+    (hit,) = StoredNotes(world.tenant.id, note.visitor_id).search("bees", NoteFilter(), 5, {})
+    assert hit.note.tags == ("hobby", "farm")
+
+    add = url_of(Note, "add", visitor=note.visitor_id)
+    assert "key" in errors_of(owner.submit(add, key=note.key, content="Again"))
+    owner.save(add, key="second", content="New")
+    assert len(world.all(Note, visitor_id=note.visitor_id)) == 2
+
+
+def test_editing_state_keeps_what_changed_meanwhile(world, owner):
+    state = world.one(VisitorState)
+    form = owner.fields(url_of(state))
+    with world.scope():
+        VisitorState.objects.update(data=state.data | {"visits": 4})
+    assert errors_of(owner.post(url_of(state), form | {"visits": '"many"'}))
+    owner.post(url_of(state), form | {"tone": '"warm"'})
+    assert world.one(VisitorState).data == {"visits": 4, "tone": "warm"}
+
+
+def test_the_store_is_browsed_by_branch_and_page(world, owner):
+    with world.scope():
+        for number in range(101):
+            store.set_entry(key=f"a/b/{number:03}", value=number)
+    assert "prefix=a%2Fb" in owner.read(url_of(Entry, prefix="a"))
+    first = owner.get(url_of(Entry, prefix="a/b"))
+    assert [text for text, _ in first.context["crumbs"]] == ["Store", "a"]
+    assert [row["name"] for row in owner.get(first.context["next_url"]).context["children"]] == [
+        "100"
+    ]
+    assert owner.get(url_of(Entry, prefix="a//b")).status_code == 400
+
+
+def test_saving_over_a_changed_value_warns_first(world, owner):
+    owner.save(url_of(Entry, "add"), key="notice", value="first")
+    page = url_of(world.all(Entry, key="notice")[0])
+    form = owner.fields(page) | {"value": "mine"}
+    with world.scope():
+        store.set_entry(key="notice", value="theirs")
+
+    warned = owner.post(page, form)
+    assert "changed while you were editing" in errors_of(warned)["__all__"]
+    assert "theirs" in body_of(warned)
+    assert stored(world, "notice") == "theirs"
+
+    owner.post(page, form | {"etag": warned.context["form"]["etag"].value()})
+    assert stored(world, "notice") == "mine"
+    again = owner.submit(url_of(Entry, "add"), key="notice", value="x")
+    assert "already has a value" in errors_of(again)["__all__"]
+
+
+def test_a_file_goes_up_and_down_and_its_references_read_as_gone(world, owner):
+    upload = SimpleUploadedFile("Q&notes.txt", b"\x00bytes")
+    owner.save(url_of(StoredFile, "add"), file=upload, file_name="Q&notes.txt")
+    (file,) = world.all(StoredFile, name="Q&notes.txt")
+    assert owner.read(url_of(file, "download")) == "\x00bytes"
+
+    owner.save(url_of(Entry, "add"), key="docs/q", kind="json", value=f'{{"$file": "{file.id}"}}')
+    assert "docs/q" in owner.read(url_of(file))
+    assert "docs/q" in owner.read(url_of(file, "delete"))
+    owner.post(url_of(file, "delete"))
+
+    entry = url_of(world.all(Entry, key="docs/q")[0])
+    assert ">gone<" in owner.read(url_of(Entry, prefix="docs"))
+    assert ">gone<" in owner.read(entry)
+    owner.save(entry)
+    assert stored(world, "docs/q") == {"$file": str(file.id), "gone": True}
+
+
+def test_knowledge_takes_exactly_one_kind_of_source(world, owner, model_server):
+    add = url_of(Source, "add")
+    assert errors_of(owner.submit(add, text="Open at nine.", url=model_server.openai_url))
+    owner.save(add, file=SimpleUploadedFile("hours.md", b"Open at nine."))
+    assert [source.name for source in world.all(Source, kind="file")] == ["hours.md"]
+
+
+def test_erasing_a_visitor_leaves_nothing_in_the_audit_log(world, owner):
+    visitor = world.one(Visitor)
+    owner.save(url_of(world.one(Note)), content="Changed")
+    owner.save(url_of(Entry, "add"), key=f"{visitor_prefix(visitor.id)}/diagnosis", value="x")
+    assert "Changed" in body_of(owner.post(url_of(visitor, "export")))
+    assert world.login("editor").get(url_of(visitor, "delete")).status_code == 403
+
+    owner.post(url_of(visitor, "delete"), {"typed": "erase"})
+
+    assert world.all(Visitor) == []
+    (entry,) = world.all(AuditEntry, actor=str(owner.user))
+    assert (entry.action, entry.object_id, entry.label) == ("erased", str(visitor.id), "")
+    assert "diagnosis" not in repr(world.contents())
+
+
+def test_only_a_superuser_deletes_a_tenant_and_the_log_outlives_it(world, owner, root):
+    page = url_of(world.tenant, "delete")
+    assert owner.post(page, {"typed": world.name}).status_code == 403
+    assert root.post(page, {"typed": world.name}, follow=True).status_code == 200
+    assert world.all(Tenant) == []
+    assert InstallationEntry.objects.get(label=world.name).action == "deleted"

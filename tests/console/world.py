@@ -1,0 +1,261 @@
+"""A tenant with a row in every table, and people who log in to the console."""
+
+import secrets
+from dataclasses import dataclass
+from html.parser import HTMLParser
+from uuid import uuid4
+
+from django.apps import apps
+from django.contrib.auth.models import User
+from django.db import models
+from django.test import Client
+from django.utils import timezone
+
+from storage import files, store
+from storage.datasets.definitions import save_dataset
+from storage.models.datasets import DatasetVersion
+from storage.models.knowledge import Source
+from storage.notes import write_notes
+from storage.state import merge_state
+from tenants.accounts import create_tenant, issue_key
+from tenants.base import TenantModel
+from tenants.env import set_variable
+from tenants.models import Member, Tenant
+from tenants.providers import save_provider
+from tenants.scope import tenant_scope
+from tenants.visitors import VisitorName, ensure_visitor
+from turnkeep.agents.changes import change
+from turnkeep.agents.datasets.definition import Definition
+from turnkeep.agents.notes import Note
+from workers.agents import AgentSpec, save_agent
+from workers.knowledge import SourceSpec, add_source
+from workers.models.turns import Attempt, Conversation, Message, Turn
+from workers.models.webhooks import Delivery
+from workers.schedules import save_schedule
+from workers.usage import count_usage
+from workers.webhooks.endpoints import save_webhook
+from workers.widgets import WidgetSpec, create_widget
+
+MARKUP = "<img src=x onerror=alert(1)>"
+TABLES = [model for model in apps.get_models() if issubclass(model, TenantModel)]
+
+
+@dataclass
+class World:
+    tenant: Tenant
+    name: str
+    """The slug or key of everything in it."""
+    marker: str
+    """In all of its text, and in no address."""
+    secret: str
+    api_key: str = ""
+
+    def scope(self):
+        return tenant_scope(self.tenant.id)
+
+    def one(self, model):
+        with self.scope():
+            return model.objects.order_by("pk").first()
+
+    def all(self, model, **wanted):
+        with self.scope():
+            return list(model.objects.filter(**wanted).order_by("pk"))
+
+    def contents(self):
+        # A worker that another test started may collect the made-up vector space.
+        kept = [model for model in (Tenant, *TABLES) if model.__name__ != "VectorSpace"]
+        with self.scope():
+            return {model: repr(list(model.objects.order_by("pk").values())) for model in kept}
+
+    def login(self, role):
+        user = User.objects.create(username=f"{role}-{secrets.token_hex(5)}")
+        with self.scope():
+            Member.objects.create(user=user, role=role)
+        return Operator(user)
+
+
+class Operator(Client):
+    def __init__(self, user):
+        super().__init__()
+        self.user = user
+        self.force_login(user)
+
+    @classmethod
+    def superuser(cls):
+        return cls(User.objects.create(username=f"root-{secrets.token_hex(5)}", is_superuser=True))
+
+    def read(self, url):
+        response = self.get(url, follow=True)
+        assert response.status_code == 200, f"{url}: {response.status_code}"
+        return body_of(response)
+
+    def fields(self, url):
+        """What a browser would send from the page's main form."""
+        parser = _FormParser()
+        parser.feed(self.read(url))
+        return parser.fields
+
+    def submit(self, url, /, **changes):
+        fields = self.fields(url) | changes
+        return self.post(url, {name: v for name, v in fields.items() if v is not None})
+
+    def save(self, url, /, **changes):
+        response = self.submit(url, **changes)
+        assert not errors_of(response), errors_of(response)
+        assert response.status_code in (200, 302)
+        return response
+
+
+def body_of(response):
+    return b"".join(response).decode(errors="replace")
+
+
+def errors_of(response):
+    form = response.context.get("form") if response.context else None
+    if form is None:
+        return {}
+    in_rows = {name: rows.errors for name, rows in form.formsets.items() if any(rows.errors)}
+    return {name: " ".join(problems) for name, problems in form.errors.items()} | in_rows
+
+
+class _FormParser(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.fields, self._inside, self._select, self._textarea = {}, False, None, None
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        name, kind = given.get("name"), given.get("type")
+        if tag == "form":
+            self._inside = "tk-form" in given.get("class", "")
+        elif not self._inside or "disabled" in given:
+            return
+        elif tag == "select":
+            self._select = name
+        elif tag == "option" and ("selected" in given or self._select not in self.fields):
+            self.fields[self._select] = given["value"]
+        elif tag == "textarea":
+            self._textarea, self.fields[name] = name, ""
+        elif kind == "checkbox" and "checked" in given:
+            self.fields.setdefault(name, []).append(given.get("value", "on"))
+        elif tag == "input" and kind not in ("checkbox", "file"):
+            self.fields[name] = given.get("value", "")
+
+    def handle_data(self, data):
+        if self._textarea:
+            self.fields[self._textarea] += data
+
+    def handle_endtag(self, tag):
+        if tag == "textarea" and self._textarea:
+            text = self.fields[self._textarea]
+            self.fields[self._textarea] = text.removeprefix("\n").replace("\n", "\r\n")
+            self._textarea = None
+        self._inside &= tag != "form"
+
+
+def furnish(server_url):
+    """Every address in it is on `server_url`, which is the tests' own."""
+    name, marker, secret = (f"{kind}{secrets.token_hex(6)}" for kind in "nms")
+    world = World(create_tenant(slug=name, name=f"{marker} {MARKUP}"), name, marker, secret)
+    text = f"{marker} {MARKUP}"
+    file = files.upload_file(tenant_id=world.tenant.id, name=f"{marker}.txt", data=text.encode())
+    with world.scope():
+        _, world.api_key = issue_key(name=text)
+        Member.objects.create(user=User.objects.create(username=marker), role="owner")
+        agent = _configure(name, text, secret, server_url)
+        store.set_entry(key=name, value={"text": text, "file": {"$file": str(file.id)}})
+        _converse(agent, name, text)
+        for model in TABLES:
+            _some(model, text)
+    return world
+
+
+def _configure(name, text, secret, server_url):
+    save_provider(slug=name, kind="openai", base_url=server_url, api_key=secret)
+    set_variable(name=name, value=secret)
+    fields = [{"name": "mood", "prompt": text}, {"name": "pets", "prompt": "Any pets?"}]
+    save_dataset(name, Definition(label=text, fields=fields))
+    tool = {"name": "look_up", "url": server_url, "headers": {"X-Key": secret}}
+    state = {"visits": {"type": "integer", "default": 0}, "tone": {"type": "string"}}
+    agent = save_agent(name, AgentSpec(label=text, instructions=text, state=state, tools=[tool]))
+    add_source(agent, SourceSpec(text=text))
+    Source.objects.update(status="ready", stage="done", due_at=None)
+    create_widget(WidgetSpec(agent=name, origins=["https://shop.example"], title=text))
+    save_schedule(slug=name, agent=name, message=text, cron="0 0 1 1 *", enabled=False)
+    hook = save_webhook(slug=name, url=f"{server_url}/{secret}", events=["dataset.expired"])
+    Delivery.objects.create(
+        webhook=hook, event="turn.failed", data={"t": text}, status="failed", next_attempt_at=None
+    )
+    return agent
+
+
+def _converse(agent, name, text):
+    visitor_id = ensure_visitor(VisitorName(name))
+    turn = add_turn(agent, visitor_id, text, "failed")
+    trace = [
+        {"type": "model", "system": text, "question": text, "history": 0, "text": "", "ms": 12},
+        {"type": "tool", "name": "remember_note", "arguments": text, "result": text, "ms": 1},
+    ]
+    changes = [change("note", name, before=None, after=text)]
+    Attempt.objects.create(turn=turn, number=1, outcome="failed", trace=trace, changes=changes)
+    Message.objects.create(
+        conversation=turn.conversation, turn_id=turn.id, role="user", content=text
+    )
+    write_notes(visitor_id, {name: Note(name, text)}, turn_id=turn.id)
+    merge_state(visitor_id, agent.id, {"visits": 3, "tone": text})
+    count_usage(name, turns=1, failed=1)
+    dataset = apps.get_model("storage.Dataset").objects.get()
+    for number, status, mood in [(1, "expired", "calm"), (2, "complete", text)]:
+        DatasetVersion.objects.create(
+            visitor_id=visitor_id,
+            dataset=dataset,
+            number=number,
+            status=status,
+            answers={"mood": mood, "pets": "a cat"},
+            completed_at=timezone.now(),
+        )
+
+
+def add_turn(agent, visitor_id, text, stage):
+    conversation = Conversation.objects.create(agent=agent, visitor_id=visitor_id)
+    return Turn.objects.create(
+        agent=agent,
+        visitor_id=visitor_id,
+        conversation=conversation,
+        lane="jobs",
+        message=text,
+        stage=stage,
+        position=0,
+        error=text if stage == "failed" else None,
+    )
+
+
+def _some(model, text):
+    """A row of the table, made up if there is none, so that a new table is covered by itself."""
+    if model._meta.is_composite_pk:
+        return None
+    if found := model.objects.first():
+        return found
+    needed = [
+        field
+        for field in model._meta.concrete_fields
+        if not (field.null or field.has_default() or field.has_db_default() or field.generated)
+        and field.name not in ("id", "tenant")
+    ]
+    return model.objects.create(**{field.name: _value(field, text) for field in needed})
+
+
+def _value(field, text):
+    if field.is_relation:
+        return _some(field.related_model, text)
+    if field.choices:
+        return field.choices[0][0]
+    for kind, value in [
+        (models.CharField | models.TextField | models.JSONField, text),
+        (models.IntegerField | models.FloatField | models.BooleanField, 1),
+        (models.DateField, timezone.now()),
+        (models.UUIDField, uuid4()),
+    ]:
+        if isinstance(field, kind):
+            return value
+    return [1]
