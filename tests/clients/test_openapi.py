@@ -197,3 +197,10 @@ def test_generated_requests_get_no_500_and_only_documented_answers(api, tenant, 
     print(len(everything), "operations;", statuses)
     assert not findings, "\n\n".join(f"{where}: {what}" for where, what in findings.items())
     assert statuses[200] > len(everything) / 2
+
+
+@pytest.mark.parametrize("field", ["since", "until"])
+def test_a_time_with_an_extreme_offset_is_no_500(api, field):
+    assert api.items("/turns", **{field: "2691-12-29T02:43:44-17:39"}) == []
+    for edge in ("0001-01-01T00:00:00+23:00", "9999-12-31T23:59:59-23:00"):
+        assert api.get("/turns", params={field: edge}).status_code in (200, 422)
