@@ -1,5 +1,6 @@
 """The ASGI applications behind the three kinds of path."""
 
+import asyncio
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,6 +13,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import resolve
 from whitenoise import WhiteNoise
 
+from turnkeep.web.bodies import Application, Event, Receive, Send
 from turnkeep.web.problems import problem
 
 _SLASH = "\udc2f"  # Half a surrogate pair, which no decoded path holds.
@@ -52,7 +54,7 @@ class BareHandler(ASGIHandler):
         return response
 
 
-def static_files() -> Any:
+def static_files() -> Application:
     """Serves each app's static files where they lie, so there is no collect step."""
 
     def missing(environ: Any, start_response: Any) -> list[bytes]:
@@ -63,4 +65,13 @@ def static_files() -> Any:
     storages = finders.AppDirectoriesFinder().storages.values()
     for storage in reversed(storages):  # The first app's file wins, as in Django.
         files.add_files(storage.location, prefix=settings.STATIC_URL)
-    return WsgiToAsgi(files)  # type: ignore[no-untyped-call]
+    in_thread = WsgiToAsgi(files)  # type: ignore[no-untyped-call]
+
+    async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        # Sent from the thread, the reply would hand its dead executor to the next request.
+        events: asyncio.Queue[Event] = asyncio.Queue()
+        await in_thread(scope, receive, events.put)
+        while not events.empty():
+            await send(events.get_nowait())
+
+    return application

@@ -1,9 +1,10 @@
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.http import StreamingHttpResponse
 from ninja import Header, Query, Router, Status
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
 from tenants.visitors import VisitorName
 from turnkeep.agents.errors import NotFound
@@ -74,12 +75,22 @@ class BatchOut(BaseModel):
     items: list[TurnReport]
 
 
+def _in_utc(moment: datetime) -> datetime:
+    """Postgres refuses some offsets that ISO 8601 allows."""
+    if not 1 < moment.year < 9999:
+        raise ValueError("the year must be between 2 and 9998")
+    return moment.astimezone(UTC)
+
+
+Instant = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+
+
 class TurnSearch(Paging):
     agent: str | None = None
     visitor: str | None = None
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"] | None = None
-    since: AwareDatetime | None = Field(default=None, description="Created at or after")
-    until: AwareDatetime | None = Field(default=None, description="Created before")
+    since: Instant | None = Field(default=None, description="Created at or after")
+    until: Instant | None = Field(default=None, description="Created before")
 
 
 @router.post("/turns", response={200: TurnReport, 202: TurnReport})
