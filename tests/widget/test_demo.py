@@ -1,14 +1,15 @@
 """The main job, as a newcomer meets it: `turnkeep up`, the demo page, and a restart."""
 
-import re
 import signal
 
-import httpx2
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tenants.scope import tenant_scope
 from tests.embedded.conftest import machine  # noqa: F401
+from workers.agents import AgentSpec, save_agent
+from workers.widgets import ensure_demo_widget
 
 
 @pytest.mark.timeout(600)
@@ -36,15 +37,16 @@ def test_a_fact_outlives_a_restart_and_reaches_no_other_browser(machine, new_pan
         stranger.say("What is my parrot called?")
         assert "Biscuit" not in stranger.dialog.text_content()
 
-    # The demo follows the port that it is reached on, but serves no other site.
-    key = re.search(r"/widget/(wk_\w+)\.js", mine.page.content())[1]
+
+def test_the_demo_follows_the_port_it_is_reached_on_but_serves_no_other_site(tenant, client):
+    with tenant_scope(tenant.id):
+        widget = ensure_demo_widget(save_agent("assistant", AgentSpec()))
     for host, origin, status in [
         ("localhost:1234", "localhost:1234", 200),
+        ("127.0.0.1:4321", "127.0.0.1:4321", 200),
         ("localhost:1234", "localhost:4321", 403),
         ("elsewhere.example", "elsewhere.example", 403),
     ]:
         headers = {"Host": host, "Origin": f"http://{origin}"}
-        answer = httpx2.post(
-            f"{machine.url}/widget/{key}/session", headers=headers, trust_env=False
-        )
+        answer = client.generic("POST", f"/widget/{widget.key}/session", headers=headers)
         assert answer.status_code == status
