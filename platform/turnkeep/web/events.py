@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 HEARTBEAT_SECONDS = 15
 POLL_SECONDS = 0.5
+GATHER_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,11 @@ async def follow(
     """The turn's events after `last_event_id`. The caller has checked who may see it."""
     reader = _Reader(turn_id, last_event_id)
     pause: float = 1
+    silent = False
     while True:
         try:
-            ended = await in_scope(tenant_id, lambda: _if_ended(turn_id))
+            is_open = silent and await _is_open(tenant_id, turn_id)
+            ended = None if is_open else await in_scope(tenant_id, lambda: _if_ended(turn_id))
         except NotFound:
             yield TurnEvent("error")
             return
@@ -77,8 +80,10 @@ async def follow(
                 for event in events:
                     yield event
                 if reader.take_end_signal():
+                    silent = False
                     break
             else:
+                silent = True
                 yield TurnEvent("heartbeat")
                 pause = min(pause * 4, HEARTBEAT_SECONDS)
         except RedisError:
@@ -116,6 +121,25 @@ async def server_sent(
                 continue
             identity = f"id: {event.id}\n" if event.id else ""
             yield f"{identity}event: {event.name}\ndata: {json.dumps(present(event))}\n\n"
+
+
+_gathering: dict[tuple[object, int], tuple[set[UUID], asyncio.Task[set[UUID]]]] = {}
+
+
+async def _is_open(tenant_id: int, turn_id: UUID) -> bool:
+    """Silent streams that ask at about the same time share one query."""
+    key = (asyncio.get_running_loop(), tenant_id)
+
+    async def ask() -> set[UUID]:
+        await asyncio.sleep(GATHER_SECONDS)
+        turns = Turn.objects.filter(id__in=_gathering.pop(key)[0]).exclude(stage__in=ENDED)
+        return await in_scope(tenant_id, lambda: set(turns.values_list("id", flat=True)))
+
+    if key not in _gathering:
+        _gathering[key] = set(), asyncio.create_task(ask())
+    asked, answer = _gathering[key]
+    asked.add(turn_id)
+    return turn_id in await asyncio.shield(answer)
 
 
 def _if_ended(turn_id: UUID) -> Turn | None:
