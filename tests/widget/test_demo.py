@@ -38,7 +38,10 @@ def test_a_fact_outlives_a_restart_and_reaches_no_other_browser(machine, new_pan
         assert "Biscuit" not in stranger.dialog.text_content()
 
 
-def test_the_demo_follows_the_port_it_is_reached_on_but_serves_no_other_site(tenant, client):
+def test_the_demo_follows_the_port_it_is_reached_on_but_serves_no_other_site(
+    tenant, client, settings
+):
+    settings.MIDDLEWARE = []  # As in asgi.py, for every path outside the console.
     with tenant_scope(tenant.id):
         widget = ensure_demo_widget(save_agent("assistant", AgentSpec()))
     for host, origin, status in [
