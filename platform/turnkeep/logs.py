@@ -26,7 +26,7 @@ from turnkeep.agents.errors import Unavailable
 # Below WARNING, these log URLs, headers and bodies.
 TALKATIVE = (
     *("anthropic", "boto3", "botocore", "celery", "django", "httpcore2", "httpx2", "kombu"),
-    *("markdown_it", "mcp", "openai", "psycopg", "s3transfer", "urllib3", "uvicorn"),
+    *("markdown_it", "mcp", "openai", "psycopg", "redis", "s3transfer", "urllib3", "uvicorn"),
 )
 # These quote what they failed to parse.
 QUOTING = ("asyncio", "charset_normalizer", "mcp", "pypdf", "trafilatura")

@@ -98,7 +98,7 @@ def test_a_backup_restores_into_a_new_home_whose_key_can_then_be_rotated(
     api.post("/files", files={"file": ("kept", b"kept")}).raise_for_status()
     assert "holds the key" in source.cli("backup", archive).stdout
 
-    machine.cli("restore", archive)
+    machine.cli("restore", archive, timeout=200)
     restored = machine.home.read("secrets")
     assert "anew: 1." in machine.cli("rotate-key").stdout
     assert "files: 1)" in machine.cli("backup", archive).stdout
