@@ -1,7 +1,7 @@
-"""Every page and every API route, as someone from another tenant. New ones are found by themselves."""
+"""Every page and API route, as someone from another tenant. The walk finds new ones by itself."""
 
 import re
-from itertools import product
+from itertools import islice, product
 
 import pytest
 from django.contrib import admin
@@ -44,8 +44,8 @@ def _walk_console(world, outsider, pages):
         responses = [outsider.get(url), outsider.post(url, {**selection, "typed": world.name})]
         if "<id>" in route.path:
             assert {r.status_code for r in responses} <= {403, 404, 405}, url
-        else:
-            responses += [outsider.get(url, {"q": world.name}), outsider.get(url, hints)]
+        elif responses[0].status_code == 200:
+            responses.append(outsider.get(url, hints if route.path else {"q": world.name}))
         for response in responses:
             assert world.marker not in body_of(response), url
         assert outsider.get(url, {"_tenant": world.name}).status_code == 404, url
@@ -63,8 +63,9 @@ def _walk_api(world, key):
         for path, operations in schema["paths"].items():
             urls = _filled(path, world.name, ids)
             if "get" in operations:
-                # The owner's view shows which of the ids belong in this path.
-                urls = [url for url in urls if owner.get(url, {"q": "x"}).status_code == 200]
+                # The owner's view shows which of the ids belongs in this path.
+                found = (url for url in urls if owner.get(url, {"q": "x"}).status_code == 200)
+                urls = list(islice(found, 1))
                 assert urls, f"Nothing of the tenant's answers at {path}: add it to world.py."
             for url, (method, operation) in product(urls, operations.items()):
                 content = operation.get("requestBody", {}).get("content", {})

@@ -11,7 +11,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.utils import label_for_field, lookup_field, unquote
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -255,7 +255,7 @@ class ConsoleAdmin(ModelAdmin):  # type: ignore[misc]
                 done=lambda form, saved: self.saved(request, form, saved),
             )
         if request.method == "POST":
-            return page(request, "refusal", "Not allowed", reason="This is read-only.", status=403)
+            raise PermissionDenied("You can only read this.")
         with access_of(request).scope():
             return self._show(request, row, None)
 
@@ -287,7 +287,7 @@ class ConsoleAdmin(ModelAdmin):  # type: ignore[misc]
 
     def _fact(self, name: Any, row: Model) -> tuple[str, object]:
         _, _, value = lookup_field(name, row, self)
-        return str(capfirst(label_for_field(name, self.model, self))), present(value)
+        return capfirst(str(label_for_field(name, self.model, self))), present(value)
 
     def history_page(self, request: HttpRequest, row: Model) -> HttpResponse:
         tenant = access_of(request).tenant
@@ -306,7 +306,7 @@ class ConsoleAdmin(ModelAdmin):  # type: ignore[misc]
         raise NotImplementedError
 
     def audit_label(self, row: Any) -> str | None:
-        identity = self.add_form and self.add_form.identity
+        identity = self.add_form.identity if self.add_form else None
         return getattr(row, identity[1]) if identity else None
 
     def carry_out_removal(self, access: Access, row: Any) -> None:
@@ -318,7 +318,7 @@ class ConsoleAdmin(ModelAdmin):  # type: ignore[misc]
     def delete_page(self, request: HttpRequest, row: Model) -> HttpResponse:
         access, error = access_of(request), ""
         if not self.has_delete_permission(request, row):
-            return page(request, "refusal", "Not allowed", reason="This must stay.", status=403)
+            raise PermissionDenied("You cannot take away your own access.")
         with access.scope():
             removal, crumbs = self.describe_removal(row), self.crumbs(row)
         if request.method == "POST" and request.POST.get("typed", "").strip() != removal.must_type:

@@ -64,6 +64,8 @@ class Rows:
 
     form: type[forms.Form]
     noun: str
+    blank: int = 0
+    """How many empty rows a new object starts with."""
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,9 @@ class ConsoleForm(forms.Form):
         if instance and self.identity:
             self.fields[self.identity[1]].disabled = True
         self.formsets = {
-            name: forms.formset_factory(rows.form, extra=0, can_delete=True)(
-                data, prefix=name, initial=initial.get(name)
-            )
+            name: forms.formset_factory(
+                rows.form, extra=0 if instance else rows.blank, can_delete=True
+            )(data, prefix=name, initial=initial.get(name))
             for name, rows in self.rows.items()
         }
         self.adapt()

@@ -1,4 +1,4 @@
-"""Lists that cost the same on any page of any table: no count, and a cursor instead of an offset."""
+"""Lists that cost the same on every page: no count, and a cursor instead of an offset."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ class CursorList(ChangeList):
 
     def get_results(self, request: HttpRequest) -> None:
         cursor, size = self.params.pop(CURSOR, None), self.list_per_page
-        self.filter_params.pop(CURSOR, None)  # type: ignore[attr-defined]
+        self.filter_params.pop(CURSOR, None)
         rows = self.queryset.filter(self._after(request, cursor)) if cursor else self.queryset
         found = list(rows[: size + 1])
         self.result_list = found[:size]

@@ -1,4 +1,4 @@
-"""The one gate in front of every page: it checks the role, finds the object and enters the scope."""
+"""The one gate in front of every page: checks the role, finds the object, enters the scope."""
 
 from collections.abc import Callable
 from contextlib import nullcontext

@@ -125,7 +125,7 @@ class AgentForm(ConsoleForm):
         tenant = self.access.tenant
         assert tenant
         memory = effective_memory(self.instance) if self.instance else Memory()
-        self.initial |= {name: reduce(getattr, path, memory) for name, path in MEMORY.items()}
+        self.initial.update({name: reduce(getattr, path, memory) for name, path in MEMORY.items()})
         self.offer(
             "provider",
             Provider.objects.values_list("slug", "slug").order_by("slug"),

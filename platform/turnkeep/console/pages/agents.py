@@ -85,7 +85,8 @@ class AgentAdmin(ConsoleAdmin):
     def playground(self, request: HttpRequest, agent: Agent) -> HttpResponse:
         operator, is_new = _operator(access_of(request)), "new" in request.GET
         last = None if is_new else last_conversation(operator, agent=agent.slug, channel=CHANNEL)
-        latest = Message.objects.filter(conversation_id=last).order_by("-id")[:SHOWN_MESSAGES]
+        said = Message.objects.filter(conversation_id=last) if last else Message.objects.none()
+        latest = said.order_by("-id")[:SHOWN_MESSAGES]
         buttons = [Button("New conversation", url_of(agent, "playground", new=1), "add_comment")]
         if visitor := find_visitor(operator):
             buttons.append(Button("What it remembers", url_of(visitor), "psychology"))

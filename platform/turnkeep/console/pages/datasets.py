@@ -34,7 +34,7 @@ class FieldRow(forms.Form):
 
 class DatasetForm(ConsoleForm):
     identity = (Dataset, "slug")
-    rows = {"fields": Rows(FieldRow, "field")}
+    rows = {"fields": Rows(FieldRow, "field", blank=1)}
     sections = (
         Section("Dataset", ("label", "slug", "revalidate_after_days", "retain_days", "profile")),
         Section("Fields", ("fields",), "Changing them never alters a complete version."),

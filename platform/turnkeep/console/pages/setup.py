@@ -49,8 +49,8 @@ def setup(request: HttpRequest, step: str) -> HttpResponse:
 
     def done(form: ConsoleForm, saved: Model) -> HttpResponse:
         if isinstance(saved, Widget):
-            result = {"widget": saved, "snippet": snippet(saved), "secrets": form.secrets}
-            return page(request, "setup_done", "New client", **frame, **result)
+            frame.update(widget=saved, snippet=snippet(saved), secrets=form.secrets)
+            return page(request, "setup_done", "New client", **frame)
         if isinstance(saved, Tenant):
             remember_tenant(request, saved)
         return redirect(_after(step, saved if isinstance(saved, Tenant) else access.tenant))

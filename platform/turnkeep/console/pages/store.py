@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 
@@ -66,14 +67,14 @@ class EntryForm(ConsoleForm):
             changed = "This value changed while you were editing."
             what = changed if self.instance else "This key already has a value."
         self.data = self.data.copy()  # type: ignore[attr-defined]
-        self.data["etag"] = etag  # type: ignore[index]
+        self.data["etag"] = etag
         return f"{what} Nothing was saved. Save again to replace it with yours."
 
     def log(self, saved: Any) -> None:
         _record(self.access, "changed" if self.instance else "added", saved)
 
 
-def _entries(keys: list[str]) -> Any:
+def _entries(keys: list[str]) -> QuerySet[Entry]:
     return Entry.objects.filter(path__in=[key.replace("/", SEPARATOR) for key in keys])
 
 
@@ -160,7 +161,7 @@ def _rows(prefix: str, children: list[Child], slug: str) -> list[dict[str, Any]]
     gone = set(
         leaves.filter(references__file__status=StoredFile.Status.GONE).values_list("id", flat=True)
     )
-    rows = []
+    rows: list[dict[str, Any]] = []
     for child in children:
         key = join(prefix, child.name)
         if child.kind == "branch":

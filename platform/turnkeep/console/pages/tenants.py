@@ -29,12 +29,12 @@ from workers.privacy import delete_tenant
 from workers.usage import review_budget
 
 LIMITS = (
-    "paused",
     "daily_token_budget",
     "monthly_token_budget",
     "storage_quota_bytes",
     "max_waiting_turns",
     "max_running_turns",
+    "paused",
 )
 RETENTION = ("keep_turn_details_days", "keep_conversations_days", "keep_anonymous_visitors_days")
 LONGEST_RETENTION_DAYS = 36_500
@@ -69,8 +69,8 @@ class TenantForm(ConsoleForm):
 
     def adapt(self) -> None:
         names = (*RETENTION, *(LIMITS if self.access.is_superuser else ()))
-        self.fields |= forms.fields_for_model(Tenant, names)  # type: ignore[arg-type]
-        self.initial |= {name: getattr(self.instance, name) for name in names}
+        self.fields |= forms.fields_for_model(Tenant, names)
+        self.initial.update({name: getattr(self.instance, name) for name in names})
         for name in RETENTION:
             label, help_text = self.fields[name].label, self.fields[name].help_text
             self.fields[name] = forms.IntegerField(

@@ -1,6 +1,6 @@
 """Turns, the inspector, and conversations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -51,7 +51,7 @@ class FoundByIdOrVisitor(ConsoleAdmin):
     search_fields = ("id",)
     search_help_text = "Its id, or a visitor's id"
     list_select_related = ("agent", "visitor")
-    narrow_by = ("agent", "visitor")
+    narrow_by: Sequence[str] = ("agent", "visitor")
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Any], term: str
@@ -109,7 +109,7 @@ class TurnAdmin(FoundByIdOrVisitor):
 
     @admin.display(description="message")
     def start(self, turn: Turn) -> str:
-        return excerpt(turn.message, 48)
+        return excerpt(turn.message, 36)
 
     @admin.display(description="status")
     def shown_status(self, turn: Turn) -> str:

@@ -77,5 +77,5 @@ def _rows(tenant: Tenant | None, period: Period) -> list[dict[str, Any]]:
         days = daily_usage(tenant.id, since=since, until=until)
         return [vars(row) | {"name": row.agent} for row in days]
     rows = DailyUsage.objects.filter(day__range=(since, until)).values_list("day", "tenant__slug")
-    sums = rows.annotate(*map(Sum, _COUNTS)).order_by("-day", "tenant__slug")
+    sums = rows.annotate(*(Sum(name) for name in _COUNTS)).order_by("-day", "tenant__slug")
     return [dict(zip(("day", "name", *_COUNTS), row, strict=True)) for row in sums]
