@@ -57,6 +57,7 @@ def _fill(page, **fields):
 def _go_on(page, step):
     page.get_by_role("button", name="Save and continue").click()
     expect(page.locator("[aria-current=step]")).to_have_text(step)
+    page.wait_for_load_state()  # Until then its buttons have no script.
 
 
 def _log_in(page, url, username, password):
@@ -92,6 +93,7 @@ def _set_up(page, slug, model_server, origin):
 
 def _try_in_playground(page, model_server):
     page.get_by_role("link", name="Try it in the playground").click()
+    page.wait_for_url("**/playground/")
     model_server.script(call("remember_note", key="dog", content="Rex", sticky=True), "<b>Noted.")
     page.get_by_label("Message").fill("My dog is Rex.")
     page.get_by_label("Message").press("Enter")
