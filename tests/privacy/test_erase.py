@@ -177,7 +177,7 @@ def test_deleting_a_tenant_removes_every_row_and_byte_of_it_alone(
         SELECT table_name FROM information_schema.columns
         WHERE column_name = 'tenant_id' AND table_name <> 'workers_erasure'
     """)
-    left = [t for (t,) in tables if stack.sql(f"SELECT FROM {t} WHERE tenant_id = {tenant.id}")]
+    left = [t for (t,) in tables if stack.sql(f"SELECT 1 FROM {t} WHERE tenant_id = {tenant.id}")]
     assert len(tables) > 20
     assert left == []
     assert api.get("/agents").status_code == 401
@@ -204,4 +204,4 @@ def test_a_sweep_finishes_deleting_a_tenant_if_the_process_dies(stack, api, tena
     delete_tenant(tenant.id)
 
     assert api.get("/agents").status_code == 401
-    wait_until(lambda: not stack.sql("SELECT FROM tenants_tenant WHERE id = %s", [tenant.id]))
+    wait_until(lambda: not stack.sql("SELECT 1 FROM tenants_tenant WHERE id = %s", [tenant.id]))

@@ -25,5 +25,5 @@ def test_erasures_finish_after_redis_and_s3_come_back(private_stack, model_serve
     assert places_holding(stack, marker) - {"redis"} == {"s3"}
     assert stack.sql("SELECT slug FROM tenants_tenant") == [(api.slug,)]
     stack.start("worker-upkeep", "beat")
-    wait_until(lambda: not stack.sql("SELECT FROM workers_erasure"))
+    wait_until(lambda: not stack.sql("SELECT 1 FROM workers_erasure"))
     assert places_holding(stack, marker) == set()
