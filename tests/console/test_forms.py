@@ -14,15 +14,22 @@ from storage.models.store import Entry
 from storage.notes import StoredNotes
 from tenants.models import EnvVariable, Provider, Tenant, Visitor
 from tests.console.world import body_of, errors_of
+from turnkeep.agents.config import Memory
+from turnkeep.agents.datasets.definition import Definition, Field
 from turnkeep.agents.notes import NoteFilter
 from turnkeep.agents.store.keys import visitor_prefix
 from turnkeep.console.display import url_of
 from turnkeep.console.models import AuditEntry, InstallationEntry
+from turnkeep.console.pages import agent_form
+from turnkeep.console.pages.datasets import DatasetForm, FieldRow
+from turnkeep.console.pages.widgets import WidgetForm
+from workers.agents import AgentSpec
 from workers.models.agents import Agent
 from workers.models.schedules import Schedule
 from workers.models.webhooks import Webhook
 from workers.models.widgets import Widget
-from workers.tools.specs import stored_tools
+from workers.tools.specs import HttpTool, McpServer, stored_tools
+from workers.widgets import WidgetSpec
 
 pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
 
@@ -49,6 +56,24 @@ def test_saving_an_untouched_form_changes_nothing_and_is_audited(world, owner):
         assert values(world.one(model)) == values(before), model
         entry = world.all(AuditEntry)[-1]
         assert (entry.kind, entry.action, entry.detail) == (model._meta.label_lower, "changed", "")
+
+
+def test_the_forms_have_every_setting_of_the_api():
+    """Saving replaces the whole definition, so a setting with no field would be reset."""
+    memory = Memory().model_dump()
+    nested = {(group, name) for group, v in memory.items() if isinstance(v, dict) for name in v}
+    flat = {(name,) for name, value in memory.items() if not isinstance(value, dict)}
+    assert set(agent_form.MEMORY.values()) == nested | flat
+
+    def laid_out(form):
+        return {name for section in form.sections for name in section.fields}
+
+    assert AgentSpec.model_fields.keys() - laid_out(agent_form.AgentForm) == {"memory", "tools"}
+    assert HttpTool.model_fields.keys() == {*agent_form.HttpRow.base_fields, "type"}
+    assert McpServer.model_fields.keys() == {*agent_form.McpRow.base_fields, "type"}
+    assert WidgetSpec.model_fields.keys() == laid_out(WidgetForm)
+    assert {*Definition.model_fields, "slug"} == laid_out(DatasetForm)
+    assert Field.model_fields.keys() == FieldRow.base_fields.keys()
 
 
 def test_whatever_can_be_deleted_is_gone_and_audited(world, owner):

@@ -1,6 +1,7 @@
 """Lists, bulk actions, usage and the home page."""
 
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from django.contrib import admin
@@ -120,6 +121,20 @@ def test_the_inspector_shows_what_a_failed_turn_would_have_changed(world, owner)
     page = owner.read(url_of(world.one(Turn)))
     for expected in ("Error", "remember_note", "12 ms", "System prompt", "would have changed"):
         assert expected in page
+
+
+def test_the_inspector_shows_the_history_that_the_lane_could_see(world, owner):
+    turn = world.one(Turn)
+    with world.scope():
+        for content, internal in [("in public", False), ("in private", True)]:
+            turn.conversation.messages.create(
+                turn_id=uuid4(), role="user", content=content, internal=internal
+            )
+        Turn.objects.update(lane="widget", started_at=timezone.now())
+        turn.attempt_log.update(trace=[{"type": "model", "history": 1, "text": "", "ms": 1}])
+    page = owner.read(url_of(turn))
+    assert "in public" in page
+    assert "in private" not in page
 
 
 def test_usage_by_day_and_as_csv(world, owner):

@@ -183,7 +183,8 @@ class ConsoleAdmin(ModelAdmin):  # type: ignore[misc]
 
     def get_list_display(self, request: HttpRequest) -> list[Any]:
         mixed = self._belongs_to_tenant and access_of(request).tenant is None
-        return [*self.list_display, *([column("tenant")] if mixed else [])]
+        first, *others = self.list_display
+        return [first, *([column("tenant")] if mixed else []), *others]
 
     def get_list_filter(self, request: HttpRequest) -> list[Any]:
         mixed = access_of(request).tenant is None

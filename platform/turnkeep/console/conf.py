@@ -6,6 +6,9 @@ CONSOLE_APPS = [
     "turnkeep.console.apps.AdminConfig",
 ]
 
+MOST_FORM_INPUTS = 5_000
+"""Enough for the largest dataset or list of tools that the API accepts."""
+
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")

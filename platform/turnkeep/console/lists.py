@@ -37,6 +37,7 @@ class CursorList(ChangeList):
         self.result_count = len(found)
         self.next_url = len(found) > size and self.get_query_string({CURSOR: found[size - 1].pk})
         self.first_url = cursor and self.get_query_string()
+        self.is_narrowed = bool(self.get_filters_params())
         self.full_result_count = None
         self.show_full_result_count = self.can_show_all = self.multi_page = False
         self.show_admin_actions = True

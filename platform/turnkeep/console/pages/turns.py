@@ -22,7 +22,7 @@ from turnkeep.console.display import NOTHING, anchor, badge, duration, excerpt, 
 from turnkeep.console.rendering import Button
 from turnkeep.console.routes import POST, Route
 from workers.control import cancel_turn, retry_turn
-from workers.models.turns import ENDED, QUEUED, Conversation, Message, Stage, Turn
+from workers.models.turns import ENDED, QUEUED, Conversation, Lane, Message, Stage, Turn
 from workers.reports import report
 
 MOST_IN_BULK = 1_000
@@ -133,12 +133,9 @@ class TurnAdmin(FoundByIdOrVisitor):
 
     def details(self, request: HttpRequest, row: Turn) -> dict[str, Any]:
         row.refresh_from_db(fields=_BULKY)
-        earlier = Message.objects.filter(conversation=row.conversation_id)
         attempts = list(row.attempt_log.order_by("-number", "-id")[:SHOWN_ATTEMPTS])
         shown = max((step.get("history", 0) for one in attempts for step in one.trace), default=0)
-        earlier = earlier.filter(created_at__lte=row.started_at or row.created_at)
-        latest = earlier.exclude(turn_id=row.id).order_by("-id")[:shown]
-        history = row.options.get("history") or list(latest)[::-1]
+        history = row.options.get("history") or _messages_before(row, shown)
         return {"attempts": attempts, "history": history, "held_by": report(row).held_by}
 
     def buttons(self, request: HttpRequest, row: Turn) -> list[Button]:
@@ -166,6 +163,16 @@ class TurnAdmin(FoundByIdOrVisitor):
     def cancel_selected(self, request: HttpRequest, turns: QuerySet[Turn]) -> None:
         unended = turns.filter(stage__in=[*QUEUED, Stage.RUNNING])
         _in_bulk(request, cancel_turn, "cancelled", unended)
+
+
+def _messages_before(turn: Turn, count: int) -> list[Message]:
+    """The history that the turn was shown. Its trace only counts it."""
+    earlier = Message.objects.filter(
+        conversation=turn.conversation_id, created_at__lte=turn.started_at or turn.created_at
+    )
+    if turn.lane == Lane.WIDGET:
+        earlier = earlier.filter(internal=False)
+    return list(earlier.exclude(turn_id=turn.id).order_by("-id")[:count])[::-1]
 
 
 def _control(request: HttpRequest, act: Callable[[UUID], None], verb: str, turn: Turn) -> None:
