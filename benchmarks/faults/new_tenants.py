@@ -1,10 +1,17 @@
-"""Makes the run's tenants in the stack that the environment names, and prints their keys."""
+"""Makes many tenants for the price of starting one process."""
 
 import json
+import subprocess
+import sys
 
 import django
 
-from benchmarks.faults.workload import TENANTS
+from turnkeep.embedded.supervisor import python_module
+
+
+def new_tenants(stack, count: int) -> list[str]:
+    """The API keys of the tenants `t0`, `t1` and so on."""
+    return json.loads(subprocess.check_output(python_module(__name__, str(count)), env=stack.env))
 
 
 def main() -> None:
@@ -13,7 +20,7 @@ def main() -> None:
     from tenants.scope import tenant_scope
 
     keys = []
-    for number in range(TENANTS):
+    for number in range(int(sys.argv[1])):
         with tenant_scope(create_tenant(slug=f"t{number}").id):
             keys.append(issue_key()[1])
     print(json.dumps(keys))

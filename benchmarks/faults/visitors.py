@@ -1,17 +1,15 @@
 """The callers. Each visitor sends their orders in turn, and repeats one until it is accepted."""
 
-import json
 import queue
-import subprocess
 import threading
 import time
 from contextlib import suppress
 
 import httpx2
 
+from benchmarks.faults.new_tenants import new_tenants
 from benchmarks.faults.workload import TENANTS, VISITORS_PER_TENANT, Order
 from tests.support.api import Api
-from turnkeep.embedded.supervisor import python_module
 
 
 def api_key_of(tenant: int) -> str:
@@ -25,7 +23,8 @@ class Visitors:
         self.refusals: list[str] = []
         """Answers other than acceptance, 503 or a broken connection."""
         self.released = 0
-        self._apis = [_open_shop(stack, n, key, model_url) for n, key in enumerate(_keys(stack))]
+        keys = new_tenants(stack, TENANTS)
+        self._apis = [_open_shop(stack, n, key, model_url) for n, key in enumerate(keys)]
         owners = (Order.nth(index).owner for index in range(TENANTS * VISITORS_PER_TENANT))
         self._lines = {owner: queue.SimpleQueue() for owner in owners}
         self._closed = False
@@ -68,11 +67,6 @@ class Visitors:
             if response.status_code != 503:
                 self.refusals.append(f"{order}: {response.status_code} {response.text}")
         return None
-
-
-def _keys(stack) -> list[str]:
-    command = python_module("benchmarks.faults.new_tenants")
-    return json.loads(subprocess.check_output(command, env=stack.env))
 
 
 def _open_shop(stack, tenant: int, key: str, model_url: str) -> Api:
