@@ -817,7 +817,8 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("data", models.JSONField(default=dict)),
+                ("small", models.JSONField(default=dict)),
+                ("large", models.JSONField(db_default={})),
                 (
                     "updated_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
