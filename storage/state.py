@@ -7,10 +7,12 @@ from tenants.sql import Statement
 from turnkeep.agents.values import Json
 
 _MERGE = Statement("""
-    INSERT INTO storage_visitorstate AS state (tenant_id, visitor_id, agent_id, data)
-    VALUES (%(tenant)s, %(visitor)s, %(agent)s, %(changed)s)
+    INSERT INTO storage_visitorstate AS state (tenant_id, visitor_id, agent_id, small, large)
+    VALUES (%(tenant)s, %(visitor)s, %(agent)s, %(small)s, %(large)s)
     ON CONFLICT (visitor_id, agent_id)
-    DO UPDATE SET data = state.data || excluded.data, updated_at = now()
+    DO UPDATE SET small = (state.small - %(names)s::text[]) || excluded.small, updated_at = now(),
+        large = CASE WHEN excluded.large = '{}' AND NOT state.large ?| %(names)s THEN state.large
+            ELSE (state.large - %(names)s) || excluded.large END
 """)
 
 
@@ -21,8 +23,11 @@ def stored_state(visitor_id: int, agent_id: int) -> dict[str, Json]:
 
 def merge_state(visitor_id: int, agent_id: int, changed: dict[str, Json]) -> None:
     """Write the changed fields and leave the rest, even those no longer declared."""
-    if changed:
-        _MERGE.run(visitor=visitor_id, agent=agent_id, changed=Jsonb(changed))
+    if not changed:
+        return
+    split = VisitorState(data=changed)
+    small, large = Jsonb(split.small), Jsonb(split.large)
+    _MERGE.run(visitor=visitor_id, agent=agent_id, names=[*changed], small=small, large=large)
 
 
 def clear_state(visitor_id: int, agent_id: int) -> None:

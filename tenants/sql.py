@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import psycopg
-from psycopg.rows import namedtuple_row
-
 from tenants.scope import ALL_TENANTS, current_scope, database
 
 Row: TypeAlias = Any
@@ -19,15 +16,9 @@ class Statement:
     text: str
 
     def all(self, **params: object) -> list[Row]:
-        scope, connection = current_scope(), database()
-        raw = psycopg.Cursor(connection.connection, row_factory=namedtuple_row)
-        raw.format = psycopg.pq.Format.BINARY
-        # Django's wrapper translates errors and lets tests count these statements too.
-        wrap = connection.make_debug_cursor if connection.queries_logged else connection.make_cursor
-        with wrap(raw) as cursor:  # type: ignore[arg-type]
-            bound: Any = {**params, "tenant": None if scope == ALL_TENANTS else scope}
-            cursor.execute(self.text, bound)
-            return raw.fetchall() if raw.rownumber is not None else []
+        scope = current_scope()
+        params["tenant"] = None if scope == ALL_TENANTS else scope
+        return database().run_prepared(self.text, params)
 
     def first(self, **params: object) -> Row | None:
         rows = self.all(**params)

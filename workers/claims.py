@@ -85,6 +85,8 @@ class Claim:
     losses: int
     depth: int
     seconds_left: float
+    more: bool
+    """Other turns were ready too."""
     snapshot: dict[str, Json] = field(default_factory=dict)
     """What `workers.snapshot` loaded, once it has."""
 
@@ -104,7 +106,6 @@ def claim_turn(lane: str) -> Claim | None:
     if row is None:
         return None
     _last_served[lane] = row.tenant_id
-    fields = row._asdict()
-    if fields.pop("more"):
+    if row.more:
         wake_now(lane)
-    return Claim(**{**fields, "agent": Agent(**row.agent)})
+    return Claim(**{**row._asdict(), "agent": Agent(**row.agent), "more": bool(row.more)})

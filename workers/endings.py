@@ -18,7 +18,7 @@ from workers.models.webhooks import Event
 from workers.order import advance
 from workers.reports import get_turn, report
 from workers.streams import signal_end
-from workers.usage import count_usage
+from workers.usage import counting_sql
 from workers.webhooks.outbox import announce
 
 _EVENTS = {Stage.SUCCEEDED: Event.TURN_SUCCEEDED, Stage.FAILED: Event.TURN_FAILED}
@@ -41,16 +41,27 @@ _LOG_ATTEMPT = """
     WHERE %(outcome)s::text IS NOT NULL
 """
 
+_COUNT_TURN = counting_sql("""
+    SELECT slug, 1, (stage = 'failed')::int, 0, 0, 0 FROM ended, workers_agent
+    WHERE workers_agent.id = (SELECT agent_id FROM ended) AND stage <> 'cancelled'
+""")
+
 _END = Statement(f"""
-    WITH logged AS ({_LOG_ATTEMPT}),
-    dropped AS (DELETE FROM workers_journalpage WHERE turn_id = %(turn)s)
-    UPDATE workers_turn AS turn
-    SET stage = %(stage)s, ended_at = clock_timestamp(), due_at = NULL, pinned_state = NULL,
-        reply = %(reply)s, output = %(output)s, error = %(error)s::text,
-        changes = %(changes)s, sources = %(sources)s, extras = %(extras)s
-    WHERE id = %(turn)s
-    RETURNING (SELECT slug FROM workers_agent WHERE id = turn.agent_id) AS agent,
-        EXISTS (SELECT FROM workers_webhook WHERE tenant_id = %(tenant)s) AS has_webhooks
+    WITH ended AS (
+        UPDATE workers_turn
+        SET stage = %(stage)s, ended_at = clock_timestamp(), due_at = NULL, pinned_state = NULL,
+            reply = %(reply)s, output = %(output)s, error = %(error)s::text,
+            changes = %(changes)s, sources = %(sources)s, extras = %(extras)s
+        WHERE id = %(turn)s
+        RETURNING agent_id, visitor_id, stage
+    ),
+    logged AS ({_LOG_ATTEMPT}),
+    dropped AS (DELETE FROM workers_journalpage WHERE turn_id = %(turn)s),
+    counted AS ({_COUNT_TURN})
+    SELECT EXISTS (SELECT FROM workers_webhook WHERE tenant_id = %(tenant)s) AS has_webhooks,
+        (SELECT true FROM workers_turn WHERE visitor_id = ended.visitor_id AND stage = 'waiting'
+         ORDER BY lane, position LIMIT 1) AS has_line
+    FROM ended
 """)
 
 _PUT_BACK = Statement(f"""
@@ -113,13 +124,11 @@ def end_turn(turn: Claimed, stage: Stage, record: Record) -> None:
         sources=Jsonb(record.sources),
         extras=Jsonb(record.extras),
     )
-    if turn.visitor_id is not None:
+    if ended.has_line and turn.visitor_id is not None:
         advance([turn.visitor_id])
     if ended.has_webhooks and stage in _EVENTS:
         data = report(get_turn(turn.id)).model_dump(mode="json")
         announce(_EVENTS[stage], data, visitor_id=turn.visitor_id)
-    if stage != Stage.CANCELLED:
-        count_usage(ended.agent, turns=1, failed=int(stage == Stage.FAILED))
     transaction.on_commit(partial(signal_end, turn.id))
 
 

@@ -8,10 +8,16 @@ from turnkeep.agents.model import Usage
 from turnkeep.agents.values import dump_json
 from workers.leases import Lease, LeaseLost
 from workers.persistence import persist
-from workers.usage import count_usage, review_budget
+from workers.usage import counting_sql, review_budget
+
+_CHARGE = counting_sql("""
+    SELECT %(agent)s::text, 0, 0, %(input)s, %(output)s,
+        CASE WHEN %(estimated)s THEN %(input)s::bigint + %(output)s ELSE 0 END
+    WHERE %(input)s::bigint + %(output)s > 0 AND NOT EXISTS (SELECT FROM earlier)
+""")
 
 # Tokens are added even when the fence is closed: they were spent all the same.
-_SAVE = Statement("""
+_SAVE = Statement(f"""
     WITH earlier AS (
         SELECT FROM workers_journalpage
         WHERE turn_id = %(turn)s AND attempt = %(attempt)s AND number = %(number)s
@@ -25,7 +31,7 @@ _SAVE = Statement("""
     ), page AS (
         INSERT INTO workers_journalpage (tenant_id, turn_id, attempt, number, entries)
         SELECT %(tenant)s, %(turn)s, %(attempt)s, %(number)s, %(entries)s FROM turn WHERE held
-    )
+    ), charged AS ({_CHARGE})
     SELECT EXISTS (SELECT FROM earlier) AS repeated, (SELECT held FROM turn) AS held
 """)
 
@@ -50,6 +56,7 @@ class Ledger:
     def _write(self, entries: str) -> bool:
         claim, owed = self._lease.claim, self._owed
         row = _SAVE.one(
+            agent=claim.agent.slug,
             turn=claim.id,
             attempt=claim.attempt,
             number=self._pages,
@@ -58,8 +65,6 @@ class Ledger:
             output=owed.output_tokens,
             estimated=owed.estimated,
         )
-        if owed != Usage() and not row.repeated:
-            count_usage(claim.agent.slug, tokens=owed)
-            if self._has_budget:
-                review_budget()
+        if self._has_budget:
+            review_budget()
         return bool(row.repeated or row.held)

@@ -1,6 +1,6 @@
 """Each visitor has a line of turns, and at most one of them is live."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from uuid import UUID
 
 from tenants.sql import Statement
@@ -11,28 +11,23 @@ NEXT_POSITION = "nextval('workers_turn_position')"
 # A widget turn goes first: someone is watching it.
 _PROMOTE = Statement("""
     UPDATE workers_turn SET stage = 'ready'
-    WHERE id = ANY(ARRAY(
-        SELECT coalesce(
-            (SELECT id FROM workers_turn
-             WHERE visitor_id = line.visitor AND stage = 'waiting' AND lane = 'widget'
-             ORDER BY position LIMIT 1),
-            (SELECT id FROM workers_turn
-             WHERE visitor_id = line.visitor AND stage = 'waiting' AND lane = 'jobs'
-             ORDER BY position LIMIT 1)
-        )
-        FROM unnest(%(visitors)s::bigint[]) AS line (visitor)
-        WHERE (
-            SELECT id FROM workers_turn
-            WHERE visitor_id = line.visitor AND stage IN ('ready', 'resting', 'running')
-        ) IS NULL
-    ))
+    WHERE id = coalesce(
+        (SELECT id FROM workers_turn
+         WHERE visitor_id = %(visitor)s AND stage = 'waiting' AND lane = 'widget'
+         ORDER BY position LIMIT 1),
+        (SELECT id FROM workers_turn
+         WHERE visitor_id = %(visitor)s AND stage = 'waiting' AND lane = 'jobs'
+         ORDER BY position LIMIT 1)
+    ) AND (
+        SELECT id FROM workers_turn
+        WHERE visitor_id = %(visitor)s AND stage IN ('ready', 'resting', 'running')
+    ) IS NULL
     RETURNING lane
 """)
 
 _STEP_ASIDE = Statement("""
     UPDATE workers_turn SET stage = 'waiting'
-    WHERE visitor_id = ANY(%(visitors)s::bigint[])
-      AND stage = 'ready' AND lane = 'jobs' AND deadline IS NULL
+    WHERE visitor_id = %(visitor)s AND stage = 'ready' AND lane = 'jobs' AND deadline IS NULL
 """)
 
 _ENTER = Statement(f"""
@@ -43,17 +38,17 @@ _ENTER = Statement(f"""
 """)
 
 
-def advance(visitor_ids: Sequence[int]) -> None:
+def advance(visitor_ids: Iterable[int]) -> None:
     """Make each visitor's next turn ready, unless one is live. They must be locked."""
-    if visitor_ids:
-        for lane in {row.lane for row in _PROMOTE.all(visitors=list(visitor_ids))}:
-            wake(lane)
+    for visitor_id in visitor_ids:
+        if promoted := _PROMOTE.first(visitor=visitor_id):
+            wake(promoted.lane)
 
 
-def make_way(visitor_ids: Sequence[int]) -> None:
+def make_way(visitor_ids: Iterable[int]) -> None:
     """Put back jobs that are ready but not under way: they may wait for a backlog or a budget."""
-    if visitor_ids:
-        _STEP_ASIDE.run(visitors=list(visitor_ids))
+    for visitor_id in visitor_ids:
+        _STEP_ASIDE.run(visitor=visitor_id)
 
 
 def enter_line(turn_id: UUID, visitor_id: int | None, lane: str) -> None:

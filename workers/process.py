@@ -1,5 +1,6 @@
 """Starting a worker or beat."""
 
+import gc
 import pkgutil
 import socket
 import warnings
@@ -24,6 +25,7 @@ def run_worker(lane: str) -> None:
         bound_frozen_transactions()
     warnings.simplefilter("ignore", SecurityWarning)  # About pickle as root; we take only JSON.
     keeper = Keeper(lane)
+    gc.freeze()  # Or every full collection would walk all the modules loaded so far.
     signals.worker_ready.connect(lambda **_: keeper.start(), weak=False)
     app.worker_main(
         [

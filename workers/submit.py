@@ -12,7 +12,7 @@ from psycopg.types.json import Jsonb
 
 from tenants.base import new_id
 from tenants.names import is_slug
-from tenants.sql import Statement
+from tenants.sql import Row, Statement
 from tenants.visitors import VisitorName, ensure_visitors
 from turnkeep.agents import limits
 from turnkeep.agents.errors import Conflict, InvalidInput, NotFound, Throttled
@@ -48,22 +48,33 @@ class TurnRequest:
     depth: int = 0
 
 
-_AGENTS = Statement("""
-    SELECT id, slug FROM workers_agent
-    WHERE tenant_id = %(tenant)s AND slug = ANY(%(slugs)s::text[])
+# The names go as JSON: with an array, whose size it can see, Postgres would plan this every time.
+_CONTEXT = Statement("""
+    SELECT (
+        SELECT json_object_agg(slug, id) FROM workers_agent WHERE tenant_id = %(tenant)s
+          AND slug = ANY(ARRAY(SELECT jsonb_array_elements_text(%(agents)s)))
+    ) AS agents, (
+        SELECT json_object_agg(id, (SELECT coalesce(visitor_id, 0) FROM workers_conversation
+            WHERE id = named.id::uuid))
+        FROM jsonb_array_elements_text(%(conversations)s) AS named (id)
+    ) AS owners, (
+        SELECT count(*) FROM workers_turn
+        WHERE tenant_id = %(tenant)s AND stage IN ('scheduled', 'waiting', 'ready', 'resting')
+    ) AS waiting, max_waiting_turns AS cap
+    FROM tenants_tenant WHERE id = %(tenant)s
 """)
-
-_CONVERSATIONS = Statement(
-    "SELECT id, visitor_id FROM workers_conversation WHERE id = ANY(%(ids)s::uuid[])"
-)
 
 _INSERT = Statement(f"""
     WITH wanted AS (
-        SELECT *, coalesce(run_at > now(), false) AS delayed
+        SELECT *, coalesce(run_at > now(), false) AS delayed, visitor_id IS NULL OR leads AND (
+            SELECT id FROM workers_turn
+            WHERE visitor_id = wanted.visitor_id AND stage IN ('ready', 'resting', 'running')
+        ) IS NULL AS free
         FROM jsonb_to_recordset(%(turns)s) AS wanted (
-            id uuid, agent_id bigint, visitor_id bigint, conversation_id uuid, starts boolean,
-            channel text, lane text, message text, options jsonb, run_at timestamptz,
-            idempotency_key text, request_digest text, parent_id uuid, depth smallint
+            leads boolean, id uuid, agent_id bigint, visitor_id bigint, conversation_id uuid,
+            starts boolean, channel text, lane text, message text, options jsonb,
+            run_at timestamptz, idempotency_key text, request_digest text, parent_id uuid,
+            depth smallint
         )
     ), turn AS (
         INSERT INTO workers_turn (
@@ -73,8 +84,7 @@ _INSERT = Statement(f"""
         SELECT id, %(tenant)s, agent_id, visitor_id, conversation_id, lane, message, options,
             run_at, idempotency_key, request_digest, parent_id, depth, {NEXT_POSITION},
             CASE WHEN delayed THEN run_at END,
-            CASE WHEN delayed THEN 'scheduled'
-                WHEN visitor_id IS NULL THEN 'ready' ELSE 'waiting' END
+            CASE WHEN delayed THEN 'scheduled' WHEN free THEN 'ready' ELSE 'waiting' END
         FROM wanted
         ON CONFLICT (tenant_id, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
         RETURNING id, lane, stage, visitor_id
@@ -84,14 +94,6 @@ _INSERT = Statement(f"""
         FROM wanted JOIN turn USING (id) WHERE starts
     )
     SELECT * FROM turn
-""")
-
-_BACKLOG = Statement("""
-    SELECT max_waiting_turns AS cap, (
-        SELECT count(*) FROM workers_turn
-        WHERE tenant_id = %(tenant)s AND stage IN ('scheduled', 'waiting', 'ready', 'resting')
-    ) AS waiting
-    FROM tenants_tenant WHERE id = %(tenant)s
 """)
 
 _WIDGET_BACKLOG = Statement("""
@@ -109,7 +111,12 @@ def submit_turns(
 ) -> list[UUID]:
     """Queue all of them or none, in order. A key that was used before gives the same turns."""
     limits.BATCH.check("turns", len(requests))
-    rows = _rows(requests)
+    visitors = ensure_visitors(request.visitor for request in requests if request.visitor)
+    context = _CONTEXT.one(
+        agents=Jsonb([*{request.agent for request in requests if is_slug(request.agent)}]),
+        conversations=Jsonb([*{str(r.conversation) for r in requests if r.conversation}]),
+    )
+    rows = _rows(requests, visitors, context)
     if idempotency_key is not None:
         _stamp(rows, requests, check_key(idempotency_key, "Idempotency-Key"))
 
@@ -120,27 +127,24 @@ def submit_turns(
     in_line = [turn for turn in inserted if turn.stage == "waiting"]
     watching = list({turn.visitor_id for turn in in_line if turn.lane == Lane.WIDGET})
     make_way(watching)
-    advance(list({turn.visitor_id for turn in in_line}))
-    _check_backlog(watching)
+    advance({turn.visitor_id for turn in in_line})
+    _check_backlog(context.waiting + len(rows), context.cap, watching)
     for lane in {turn.lane for turn in inserted if turn.stage == "ready"}:
         wake(lane)
     return [UUID(row["id"]) for row in rows]
 
 
-def _rows(requests: Sequence[TurnRequest]) -> list[dict[str, Json]]:
-    slugs = list({request.agent for request in requests if is_slug(request.agent)})
-    agents = {row.slug: row.id for row in _AGENTS.all(slugs=slugs)}
-    visitors = ensure_visitors(request.visitor for request in requests if request.visitor)
-    continued = [request.conversation for request in requests if request.conversation]
-    owners = dict(_CONVERSATIONS.all(ids=continued)) if continued else {}
-
+def _rows(
+    requests: Sequence[TurnRequest], visitors: dict[VisitorName, int], context: Row
+) -> list[dict[str, Json]]:
+    agents, owners = context.agents or {}, context.owners or {}
     rows = []
     for index, request in enumerate(requests):
         visitor_id = visitors[request.visitor] if request.visitor else None
         try:
             if request.agent not in agents:
                 raise NotFound(f"agent: none is named {request.agent!r}.")
-            if request.conversation and owners.get(request.conversation, 0) != visitor_id:
+            if request.conversation and owners[str(request.conversation)] != (visitor_id or 0):
                 raise NotFound(
                     f"conversation: this visitor has none with id {request.conversation}."
                 )
@@ -149,6 +153,9 @@ def _rows(requests: Sequence[TurnRequest]) -> list[dict[str, Json]]:
             if len(requests) == 1:
                 raise
             raise type(error)(f"turns.{index}.{error}") from None
+    # Only the first of a visitor's turns can go straight to the front of an empty line.
+    for row in {row["visitor_id"]: row for row in reversed(rows)}.values():
+        row["leads"] = True
     return rows
 
 
@@ -199,12 +206,11 @@ def _earlier_turns(rows: list[dict[str, Json]]) -> list[UUID]:
     return [same[key] for key in keys]
 
 
-def _check_backlog(widget_visitors: list[int]) -> None:
-    backlog = _BACKLOG.one()
-    if backlog.cap is not None and backlog.waiting > backlog.cap:
-        message = f"turns: over this tenant's cap of {backlog.cap:,} waiting turns."
+def _check_backlog(waiting: int, cap: int | None, widget_visitors: list[int]) -> None:
+    if cap is not None and waiting > cap:
+        message = f"turns: over this tenant's cap of {cap:,} waiting turns."
         raise Throttled(message, retry_after=30)
-    if backlog.cap is None and backlog.waiting > limits.WAITING.maximum:
+    if cap is None and waiting > limits.WAITING.maximum:
         raise Throttled(f"turns: over {limits.WAITING}.", retry_after=30)
     for visitor_id in widget_visitors:
         if _WIDGET_BACKLOG.one(visitor=visitor_id).waiting > limits.WIDGET_WAITING.maximum:

@@ -1,6 +1,5 @@
 """Counting turns and tokens, and holding a tenant to its budgets."""
 
-import random
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -15,23 +14,6 @@ from workers.webhooks.outbox import announce
 
 SHARDS = 8
 
-_COUNT = Statement("""
-    INSERT INTO workers_dailyusage AS usage (
-        tenant_id, day, agent, shard, turns, failed_turns,
-        input_tokens, output_tokens, estimated_tokens
-    )
-    VALUES (
-        %(tenant)s, current_date, %(agent)s, %(shard)s, %(turns)s::int, %(failed)s::int,
-        %(input)s::bigint, %(output)s::bigint, %(estimated)s::bigint
-    )
-    ON CONFLICT (tenant_id, day, agent, shard) DO UPDATE SET
-        turns = usage.turns + excluded.turns,
-        failed_turns = usage.failed_turns + excluded.failed_turns,
-        input_tokens = usage.input_tokens + excluded.input_tokens,
-        output_tokens = usage.output_tokens + excluded.output_tokens,
-        estimated_tokens = usage.estimated_tokens + excluded.estimated_tokens
-""")
-
 _BUDGET = Statement("""
     SELECT paused, daily_token_budget, monthly_token_budget, budget_spent_until,
         coalesce(spent.today, 0)::bigint AS today, coalesce(spent.month, 0)::bigint AS month
@@ -45,13 +27,40 @@ _BUDGET = Statement("""
 """)
 
 
+def counting_sql(rows: str) -> str:
+    """SQL that adds to today's usage, to be part of a statement that runs anyway.
+
+    `rows` selects an agent, turns, failed turns, and input, output and estimated tokens.
+    """
+    return f"""
+        INSERT INTO workers_dailyusage AS usage (
+            tenant_id, day, shard, agent, turns, failed_turns,
+            input_tokens, output_tokens, estimated_tokens
+        )
+        SELECT %(tenant)s, current_date, floor(random() * {SHARDS}), * FROM ({rows}) AS counted
+        ON CONFLICT (tenant_id, day, agent, shard) DO UPDATE SET
+            turns = usage.turns + excluded.turns,
+            failed_turns = usage.failed_turns + excluded.failed_turns,
+            input_tokens = usage.input_tokens + excluded.input_tokens,
+            output_tokens = usage.output_tokens + excluded.output_tokens,
+            estimated_tokens = usage.estimated_tokens + excluded.estimated_tokens
+    """
+
+
+_COUNT = Statement(
+    counting_sql("""
+    SELECT %(agent)s::text, %(turns)s::int, %(failed)s::int,
+        %(input)s::bigint, %(output)s::bigint, %(estimated)s::bigint
+""")
+)
+
+
 def count_usage(
     agent: str, *, tokens: Usage | None = None, turns: int = 0, failed: int = 0
 ) -> None:
     tokens = tokens or Usage()
     _COUNT.run(
         agent=agent,
-        shard=random.randrange(SHARDS),
         turns=turns,
         failed=failed,
         input=tokens.input_tokens,

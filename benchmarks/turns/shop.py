@@ -83,7 +83,7 @@ class Shop:
         """Every turn committed, with its note and its count."""
         with tenant_scope(self.id):
             assert Turn.objects.filter(stage="succeeded").count() == self.submitted
-            counts = self.agent.states.values_list("data__count", flat=True)
+            counts = self.agent.states.values_list("small__count", flat=True)
             assert sum(counts) == self.submitted
             kinds = [change["kind"] for change in Turn.objects.latest("id").changes]
             assert kinds == ["state", "note"]

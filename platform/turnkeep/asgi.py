@@ -1,3 +1,4 @@
+import gc
 import os
 from typing import Any
 
@@ -13,6 +14,7 @@ from turnkeep.web.handlers import BareHandler, static_files  # noqa: E402
 
 _bare, _static = BareHandler(), static_files()
 get_resolver().check()  # Import every view now, not during the first request.
+gc.freeze()  # Or every full collection would walk all of that.
 
 
 async def _route(scope: dict[str, Any], receive: Receive, send: Send) -> None:

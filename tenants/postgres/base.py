@@ -7,6 +7,7 @@ import psycopg
 from django.db import OperationalError
 from django.db.backends.postgresql import base
 from psycopg import pq
+from psycopg.rows import namedtuple_row
 from psycopg_pool.base import AttemptWithBackoff
 
 # The pool would double its pause after each failure, and stay away for as long again as an outage.
@@ -42,6 +43,19 @@ class DatabaseWrapper(base.DatabaseWrapper):
             result = wire.exec_(f"{begin}SET LOCAL turnkeep.tenant = {literal}".encode())
             if result.status != pq.ExecStatus.COMMAND_OK:
                 raise psycopg.OperationalError(result.get_error_message())
+
+    def run_prepared(self, sql: str, params: dict[str, Any]) -> list[Any]:
+        # A cursor that runs the same text again keeps its parsed query and its adapters.
+        cursors = vars(self.connection).setdefault("prepared_cursors", {})
+        if (cursor := cursors.get(sql)) is None:
+            cursor = cursors[sql] = psycopg.Cursor(self.connection, row_factory=namedtuple_row)
+            cursor.format = pq.Format.BINARY
+        # Django's wrapper translates errors and lets tests count these statements too.
+        wrap = self.make_debug_cursor if self.queries_logged else self.make_cursor
+        wrap(cursor).execute(sql, params)
+        rows = cursor.fetchall() if cursor.rownumber is not None else []
+        cursor.pgresult.clear()
+        return rows
 
 
 def _hung_up(connection: psycopg.Connection[Any]) -> bool:

@@ -48,3 +48,11 @@ def leave(turn, message):
 
 
 reserved = Agent("reserved", tenants=["someone-else"])
+
+asking_counter = Agent("asking-counter", state=Count)
+
+
+@asking_counter.on_message
+def count_and_ask(turn, message):
+    turn.state.count += 1
+    return turn.ask(message)

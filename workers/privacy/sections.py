@@ -3,7 +3,10 @@
 A test walks the database's foreign keys, and fails for a table that is in neither list.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import Func, JSONField
 
 
 @dataclass(frozen=True)
@@ -14,11 +17,12 @@ class Section:
     """The lookup that leads from a row to its visitor."""
     fields: str
     """With spaces between. `name=lookup` exports a lookup under another name."""
+    computed: dict[str, Func] = field(default_factory=dict)
 
     @property
-    def lookups(self) -> dict[str, str]:
-        pairs = (field.partition("=") for field in self.fields.split())
-        return {name: lookup or name for name, _, lookup in pairs}
+    def lookups(self) -> dict[str, Any]:
+        pairs = (each.partition("=") for each in self.fields.split())
+        return {name: lookup or name for name, _, lookup in pairs} | self.computed
 
 
 SECTIONS = (
@@ -28,7 +32,13 @@ SECTIONS = (
         "visitor",
         "key content importance tags sticky internal turn=turn_id created_at updated_at",
     ),
-    Section("state", "storage.VisitorState", "visitor", "agent=agent__slug state=data updated_at"),
+    Section(
+        "state",
+        "storage.VisitorState",
+        "visitor",
+        "agent=agent__slug updated_at",
+        {"state": Func("large", "small", function="jsonb_concat", output_field=JSONField())},
+    ),
     Section(
         "datasets",
         "storage.DatasetVersion",

@@ -25,5 +25,7 @@ def wake_up(task: "Task[Any, None]") -> None:
         while not _draining.is_set() and (claim := claim_turn(lane)):
             with holding(claim) as lease:
                 (run_alone if is_suspect(claim) else run_turn)(lease)
+            if not claim.more:
+                return  # Whatever has become ready since has sent a wake-up of its own.
     except (OperationalError, InterfaceError) as error:
         log.warning("Cannot claim a turn: %s", error)
