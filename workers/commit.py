@@ -64,7 +64,7 @@ def _request(job: FollowUp, claim: Claim, turn: Turn[Any]) -> TurnRequest:
         message=job.message,
         visitor=turn.visitor and VisitorName(turn.visitor.name, turn.visitor.kind),
         run_at=job.run_at,
-        options=TurnOptions(output_schema=job.output_schema) if job.output_schema else {},
+        options={} if job.output_schema is None else TurnOptions(output_schema=job.output_schema),
         channel="follow-up",
         parent_id=claim.id,
         depth=claim.depth + 1,

@@ -5,6 +5,8 @@ from functools import partial
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Now
 from redis import RedisError
 
 from tenants.visitors import lock_visitor
@@ -34,7 +36,9 @@ def retry_turn(turn_id: UUID) -> None:
         )
     Turn.objects.filter(id=turn.id).update(error=None, ended_at=None, deadline=None, losses=0)
     transaction.on_commit(partial(_forget_stream, turn.id))
-    enter_line(turn.id, turn.visitor_id, turn.lane)
+    early = Turn.objects.filter(id=turn.id, run_at__gt=Now())
+    if not early.update(stage=Stage.SCHEDULED, due_at=F("run_at")):
+        enter_line(turn.id, turn.visitor_id, turn.lane)
 
 
 def _locked(turn_id: UUID) -> Turn:

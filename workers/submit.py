@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import TypedDict
@@ -134,6 +135,15 @@ def submit_turns(
     return [UUID(row["id"]) for row in rows]
 
 
+@contextmanager
+def naming_item(index: int, *, of: int) -> Iterator[None]:
+    """Say which turn of a batch was refused."""
+    try:
+        yield
+    except (InvalidInput, NotFound) as error:
+        raise error if of == 1 else type(error)(f"turns.{index}.{error}") from None
+
+
 def _rows(
     requests: Sequence[TurnRequest], visitors: dict[VisitorName, int], context: Row
 ) -> list[dict[str, Json]]:
@@ -141,7 +151,7 @@ def _rows(
     rows = []
     for index, request in enumerate(requests):
         visitor_id = visitors[request.visitor] if request.visitor else None
-        try:
+        with naming_item(index, of=len(requests)):
             if request.agent not in agents:
                 raise NotFound(f"agent: none is named {request.agent!r}.")
             if request.conversation and owners[str(request.conversation)] != (visitor_id or 0):
@@ -149,10 +159,6 @@ def _rows(
                     f"conversation: this visitor has none with id {request.conversation}."
                 )
             rows.append(_row(_checked(request), agents[request.agent], visitor_id))
-        except (InvalidInput, NotFound) as error:
-            if len(requests) == 1:
-                raise
-            raise type(error)(f"turns.{index}.{error}") from None
     # Only the first of a visitor's turns can go straight to the front of an empty line.
     for row in {row["visitor_id"]: row for row in reversed(rows)}.values():
         row["leads"] = True

@@ -158,3 +158,24 @@ def test_the_cap_on_waiting_turns_refuses_new_ones_but_not_repeats(api, tenant):
     assert [answer.status_code for answer in answers] == [202, 202, 429, 202]
     assert answers[2].headers["Retry-After"]
     assert "cap of 2 waiting turns" in answers[2].json()["detail"]
+
+
+def test_a_delayed_job_that_is_cancelled_and_retried_keeps_its_time(api, stack):
+    api.agent()
+    turn = api.submit("hi", run_at=LATER)
+
+    api.ok("POST", f"/turns/{turn['id']}/cancel")
+    api.ok("POST", f"/turns/{turn['id']}/retry")
+
+    assert stack.sql("SELECT stage FROM workers_turn WHERE id = %s", [turn["id"]]) == [
+        ("scheduled",)
+    ]
+
+
+def test_a_batch_keeps_each_visitors_order(api):
+    api.agent(code="counter")
+    turns = [{"agent": "bot", "message": str(n // 2 + 1), "visitor": f"v{n % 2}"} for n in range(8)]
+
+    queued = api.ok("POST", "/turns/batch", {"turns": turns})["items"]
+
+    assert [api.ended(turn)["reply"] for turn in queued] == [f"{n}:{n}" for n in "11223344"]

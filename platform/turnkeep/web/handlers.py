@@ -13,6 +13,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import resolve
 from whitenoise import WhiteNoise
 
+from turnkeep.web import openai_errors
 from turnkeep.web.bodies import Application, Event, Receive, Send
 from turnkeep.web.problems import problem
 
@@ -48,6 +49,8 @@ class BareHandler(ASGIHandler):
             allowed = response.get("Allow", "")
             response = problem(405, f"method: {request.path} allows {allowed}.")
             response["Allow"] = allowed
+            if request.path.startswith(openai_errors.ROOT):
+                response = openai_errors.as_openai(response)
         response.setdefault("X-Content-Type-Options", "nosniff")
         if isinstance(response, HttpResponse) and response.status_code not in (204, 304):
             response["Content-Length"] = len(response.content)

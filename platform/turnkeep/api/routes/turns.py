@@ -22,7 +22,7 @@ from workers.agents import get_agent
 from workers.control import cancel_turn, retry_turn
 from workers.models.turns import QUEUED
 from workers.reports import TurnReport, get_turn, report, reportable_turns
-from workers.submit import TurnOptions, TurnRequest, submit_turn, submit_turns
+from workers.submit import TurnOptions, TurnRequest, naming_item, submit_turn, submit_turns
 
 router = Router(tags=["turns"])
 
@@ -97,7 +97,7 @@ class TurnSearch(Paging):
 async def create_turn(
     request: ApiRequest, body: TurnIn, waiting: Query[Waiting], idempotency: Header[Idempotency]
 ) -> Status[TurnReport]:
-    """200 if the turn has ended, whichever way; 202 if it is still queued or running."""
+    """200 if the turn ended within `wait`, whichever way; otherwise 202."""
     tenant_id, wanted = request.auth.tenant_id, body.as_request()
     turn_id = await in_scope(
         tenant_id, lambda: submit_turn(wanted, idempotency_key=idempotency.key)
@@ -112,7 +112,10 @@ def create_batch(
     request: ApiRequest, body: BatchIn, idempotency: Header[Idempotency]
 ) -> Status[BatchOut]:
     """Queues all of them or none."""
-    requests = [turn.as_request() for turn in body.turns]
+    requests = []
+    for index, turn in enumerate(body.turns):
+        with naming_item(index, of=len(body.turns)):
+            requests.append(turn.as_request())
     ids = submit_turns(requests, idempotency_key=idempotency.key)
     turns = reportable_turns().in_bulk(ids)
     return Status(202, BatchOut(items=[report(turns[turn_id]) for turn_id in ids]))
