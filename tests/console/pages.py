@@ -6,8 +6,7 @@ from django.contrib import admin
 from django.contrib.auth.models import User
 from django.urls import URLPattern
 
-from tenants.base import TenantModel
-from tenants.models import Member, Tenant
+from tenants.models import Member
 from turnkeep.console.pages.setup import STEPS
 
 _SESSION = ("login", "logout", "password_change", "password_change_done", "jsi18n", "app_list")
@@ -31,6 +30,6 @@ def every_page(world):
 def _id_in(world, model):
     if model is User:
         return world.one(Member).user_id
-    if model is Tenant or issubclass(model, TenantModel):
-        return world.one(model).pk
+    if model in world.ids:
+        return world.ids[model]
     return (model.objects.first() or model.objects.create(actor=world.marker)).pk

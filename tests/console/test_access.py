@@ -23,11 +23,17 @@ def shown_once(response):
     return re.search(r"<code>(.+?)</code>", body_of(response))[1]
 
 
+def was_swept(world, url):
+    return any(url.startswith(url_of(table)) and not world.all(table) for table in world.made_up)
+
+
 def test_a_superuser_opens_every_page_and_text_stays_text(world, root):
     stored = [world.one(Widget).identity_secret, world.one(Webhook).secret, world.api_key]
     for url, route in every_page(world):
         if "GET" in route.methods:
-            page = root.read(f"{url}?_tenant={world.name}")
+            response = root.get(url, {"_tenant": world.name}, follow=True)
+            assert response.status_code == 200 or was_swept(world, url), url
+            page = body_of(response)
             assert MARKUP not in page or url.endswith("/download/"), url
             assert not any(secret in page for secret in stored), url
             assert not re.search(r'(src|href)="(https?:)?//', page), url

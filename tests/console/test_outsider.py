@@ -55,8 +55,7 @@ def _walk_api(world, key):
     owner, outsider = (
         Client(headers={"Authorization": f"Bearer {k}"}) for k in (world.api_key, key)
     )
-    rows = [world.one(model) for model in TABLES if not model._meta.is_composite_pk]
-    ids = [world.name, *{str(row.pk) for row in rows}]
+    ids = [world.name, *{str(pk) for pk in world.ids.values()}]
     known = {"agent": world.name, "model": world.name, "visitor": world.name}
     known |= {"conversation": str(world.one(Conversation).pk)}
     for schema in (api.get_openapi_schema(), chat_api.get_openapi_schema()):

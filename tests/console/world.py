@@ -1,7 +1,7 @@
 """A tenant with a row in every table, and people who log in to the console."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from uuid import uuid4
 
@@ -27,6 +27,7 @@ from tenants.visitors import VisitorName, ensure_visitor
 from turnkeep.agents.changes import change
 from turnkeep.agents.datasets.definition import Definition
 from turnkeep.agents.notes import Note
+from turnkeep.console.models import AuditEntry
 from workers.agents import AgentSpec, save_agent
 from workers.knowledge import SourceSpec, add_source
 from workers.models.turns import Attempt, Conversation, Message, Turn
@@ -49,6 +50,10 @@ class World:
     """In all of its text, and in no address."""
     secret: str
     api_key: str = ""
+    ids: dict = field(default_factory=dict)
+    """Of one row in each table."""
+    made_up: list = field(default_factory=list)
+    """Tables whose row no service made. A worker that another test started may sweep it away."""
 
     def scope(self):
         return tenant_scope(self.tenant.id)
@@ -62,8 +67,7 @@ class World:
             return list(model.objects.filter(**wanted).order_by("pk"))
 
     def contents(self):
-        # A worker that another test started may collect the made-up vector space.
-        kept = [model for model in (Tenant, *TABLES) if model.__name__ != "VectorSpace"]
+        kept = [model for model in (Tenant, *TABLES) if model not in self.made_up]
         with self.scope():
             return {model: repr(list(model.objects.order_by("pk").values())) for model in kept}
 
@@ -165,8 +169,10 @@ def furnish(server_url):
         agent = _configure(name, text, secret, server_url)
         store.set_entry(key=name, value={"text": text, "file": {"$file": str(file.id)}})
         _converse(agent, name, text)
-        for model in TABLES:
-            _some(model, text)
+        AuditEntry.objects.create(actor=text, action="added", kind="workers.agent", label=text)
+        simple = [model for model in TABLES if not model._meta.is_composite_pk]
+        world.made_up = [model for model in simple if not model.objects.exists()]
+        world.ids = {model: _some(model, text).pk for model in (Tenant, *simple)}
     return world
 
 
@@ -232,30 +238,28 @@ def add_turn(agent, visitor_id, text, stage):
 
 def _some(model, text):
     """A row of the table, made up if there is none, so that a new table is covered by itself."""
-    if model._meta.is_composite_pk:
-        return None
     if found := model.objects.first():
         return found
     needed = [
-        field
-        for field in model._meta.concrete_fields
-        if not (field.null or field.has_default() or field.has_db_default() or field.generated)
-        and field.name not in ("id", "tenant")
+        column
+        for column in model._meta.concrete_fields
+        if not (column.null or column.has_default() or column.has_db_default() or column.generated)
+        and column.name not in ("id", "tenant")
     ]
-    return model.objects.create(**{field.name: _value(field, text) for field in needed})
+    return model.objects.create(**{column.name: _value(column, text) for column in needed})
 
 
-def _value(field, text):
-    if field.is_relation:
-        return _some(field.related_model, text)
-    if field.choices:
-        return field.choices[0][0]
+def _value(column, text):
+    if column.is_relation:
+        return _some(column.related_model, text)
+    if column.choices:
+        return column.choices[0][0]
     for kind, value in [
         (models.CharField | models.TextField | models.JSONField, text),
-        (models.IntegerField | models.FloatField | models.BooleanField, 1),
+        (models.IntegerField | models.FloatField | models.BooleanField, 0),  # No row has this id.
         (models.DateField, timezone.now()),
         (models.UUIDField, uuid4()),
     ]:
-        if isinstance(field, kind):
+        if isinstance(column, kind):
             return value
     return [1]
