@@ -13,6 +13,7 @@ from storage.state import merge_state, stored_state
 from storage.store import move_subtree
 from tenants.models import Visitor
 from tenants.scope import current_tenant_id
+from tenants.sql import Statement
 from tenants.visitors import VisitorName, ensure_visitors
 from turnkeep.agents import limits
 from turnkeep.agents.errors import Conflict
@@ -22,6 +23,22 @@ from workers.embeddings import embed_soon
 from workers.models.turns import LIVE, Conversation, Stage, Turn
 from workers.models.webhooks import Delivery
 from workers.order import advance, make_way
+
+_HAND_OVER_KEYS = Statement("""
+    UPDATE workers_turn AS turn SET idempotency_key = renamed.key
+    FROM (
+        SELECT id, replace(idempotency_key, %(source_mark)s, %(target_mark)s) AS key
+        FROM workers_turn WHERE visitor_id = %(source)s AND lane = 'widget'
+    ) AS renamed
+    WHERE turn.id = renamed.id AND renamed.key IS NOT NULL AND NOT EXISTS (
+        SELECT FROM workers_turn WHERE tenant_id = %(tenant)s AND idempotency_key = renamed.key
+    )
+""")
+
+
+def key_mark(visitor_id: int) -> str:
+    """Stands in a widget turn's idempotency key, so that each visitor has keys of their own."""
+    return f":visitor-{visitor_id}:"
 
 
 def merge_visitor(*, source: Visitor, target: VisitorName) -> None:
@@ -50,6 +67,9 @@ def _move_turns(source_id: int, target_id: int) -> None:
         turns.filter(stage__in=LIVE).update(
             stage=Stage.WAITING, due_at=None, deadline=None, pinned_state=None
         )
+    _HAND_OVER_KEYS.run(
+        source=source_id, source_mark=key_mark(source_id), target_mark=key_mark(target_id)
+    )
     turns.update(visitor=target_id)
     Conversation.objects.filter(visitor=source_id).update(visitor=target_id)
     if live:

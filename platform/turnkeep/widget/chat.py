@@ -7,16 +7,52 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from tenants.models import Visitor
+from tenants.sql import Row, Statement
 from tenants.visitors import VisitorName
 from turnkeep.agents.errors import Conflict, NotFound, Throttled, Unavailable
 from turnkeep.agents.values import clean_text
 from turnkeep.widget.rates import spend_message
 from workers.control import retry_turn
+from workers.merging import key_mark
 from workers.models.turns import Conversation, Lane, Stage, Turn
 from workers.models.widgets import Widget
 from workers.submit import TurnRequest, submit_turn
 from workers.usage import review_budget
 from workers.widget_labels import LABELS
+
+_OWN_TURN = Statement("""
+    SELECT turn.stage FROM workers_turn AS turn
+    JOIN workers_conversation AS conversation ON conversation.id = turn.conversation_id
+    WHERE turn.id = %(turn)s AND turn.visitor_id = %(visitor)s AND turn.lane = 'widget'
+        AND conversation.channel = %(channel)s
+""")
+
+# The current conversation is the one last begun or written in. After a merge those can differ.
+# Ids rise with time, so the search for a later message stops where the conversation began.
+_STANDING = Statement("""
+    SELECT coalesce(written.conversation_id, begun.id) AS conversation,
+        earlier.id AS earlier_turn, earlier.message AS earlier_message, tenant.paused,
+        num_nonnulls(tenant.daily_token_budget, tenant.monthly_token_budget) > 0 AS has_budget
+    FROM tenants_tenant AS tenant
+    LEFT JOIN (
+        SELECT id, created_at FROM workers_conversation
+        WHERE visitor_id = %(visitor)s AND agent_id = %(agent)s AND channel = %(channel)s
+        ORDER BY created_at DESC LIMIT 1
+    ) AS begun ON true
+    LEFT JOIN LATERAL (
+        SELECT conversation_id FROM workers_turn AS turn
+        WHERE visitor_id = %(visitor)s AND id > begun.id AND created_at > begun.created_at
+            AND lane = 'widget' AND (
+                SELECT agent_id = %(agent)s AND channel = %(channel)s
+                FROM workers_conversation WHERE id = turn.conversation_id
+            )
+        ORDER BY id DESC LIMIT 1
+    ) AS written ON true
+    LEFT JOIN workers_turn AS earlier ON earlier.tenant_id = %(tenant)s
+        AND earlier.idempotency_key = %(key)s::text
+        AND earlier.visitor_id = %(visitor)s AND earlier.lane = 'widget'
+    WHERE tenant.id = %(tenant)s
+""")
 
 
 def own_turns(widget: Widget, visitor: Visitor) -> QuerySet[Turn]:
@@ -26,21 +62,16 @@ def own_turns(widget: Widget, visitor: Visitor) -> QuerySet[Turn]:
     return turns.defer("options", "pinned_state", "changes")
 
 
-def get_own_turn(widget: Widget, visitor: Visitor, turn_id: UUID) -> Turn:
-    if turn := own_turns(widget, visitor).filter(id=turn_id).first():
-        return turn
+def own_stage(widget: Widget, visitor: Visitor, turn_id: UUID) -> Stage:
+    """How far a turn has come. One that is not this visitor's on this widget does not exist."""
+    if turn := _OWN_TURN.first(turn=turn_id, visitor=visitor.pk, channel=widget.channel):
+        return Stage(turn.stage)
     raise NotFound(f"turn: none has the id {turn_id}.")
 
 
 def current_conversation(widget: Widget, visitor: Visitor) -> UUID | None:
-    """The one last begun or written in. After a merge those can differ."""
-    begun = Conversation.objects.filter(visitor=visitor, agent=widget.agent, channel=widget.channel)
-    written = own_turns(widget, visitor).filter(agent=widget.agent)
-    latest = [
-        *begun.order_by("-created_at").values_list("created_at", "id")[:1],
-        *written.order_by("-id").values_list("created_at", "conversation_id")[:1],
-    ]
-    return max(latest)[1] if latest else None
+    conversation: UUID | None = _standing(widget, visitor).conversation
+    return conversation
 
 
 def begin_conversation(widget: Widget, visitor: Visitor) -> UUID:
@@ -49,29 +80,29 @@ def begin_conversation(widget: Widget, visitor: Visitor) -> UUID:
     if current and not Turn.objects.filter(conversation_id=current).exists():
         return current
     return Conversation.objects.create(
-        visitor=visitor, agent=widget.agent, channel=widget.channel
+        visitor=visitor, agent_id=widget.agent_id, channel=widget.channel
     ).id
 
 
 def send(widget: Widget, visitor: Visitor, *, message: str, key: str | None, address: str) -> UUID:
     """Sending again under the same `key` gives the same turn, even after a merge."""
-    suffix = key and f":{quote(key, safe='')}"
-    same_key = own_turns(widget, visitor).filter(idempotency_key__endswith=suffix or "")
-    if suffix and (earlier := same_key.first()):
-        if earlier.message != clean_text(message):
+    scoped_key = widget.channel + key_mark(visitor.pk) + quote(key, safe="") if key else None
+    standing = _standing(widget, visitor, key=scoped_key)
+    earlier: UUID | None = standing.earlier_turn
+    if earlier:
+        if standing.earlier_message != clean_text(message):
             raise Conflict("Idempotency-Key: this key was already used for a different message.")
-        return earlier.id
+        return earlier
 
-    _admit(widget, visitor, address)
+    _admit(widget, visitor, address, standing)
     request = TurnRequest(
         agent=widget.agent.slug,
         message=message,
         visitor=VisitorName(visitor.name, visitor.kind),
-        conversation=current_conversation(widget, visitor),
+        conversation=standing.conversation,
         lane=Lane.WIDGET,
         channel=widget.channel,
     )
-    scoped_key = f"{widget.channel}:{visitor.pk}{suffix}" if suffix else None
     return submit_turn(request, idempotency_key=scoped_key)
 
 
@@ -80,17 +111,22 @@ def sender_key(turn: Turn) -> str | None:
     return turn.idempotency_key and turn.idempotency_key.rpartition(":")[2]
 
 
-def retry(widget: Widget, visitor: Visitor, turn: Turn, *, address: str) -> None:
+def retry(widget: Widget, visitor: Visitor, turn_id: UUID, *, address: str) -> None:
     """A turn that is under way again, by a double click or from another tab, is left alone."""
-    if turn.stage in (Stage.FAILED, Stage.CANCELLED):
-        _admit(widget, visitor, address)
-        retry_turn(turn.id)
+    if own_stage(widget, visitor, turn_id) in (Stage.FAILED, Stage.CANCELLED):
+        _admit(widget, visitor, address, _standing(widget, visitor))
+        retry_turn(turn_id)
 
 
-def _admit(widget: Widget, visitor: Visitor, address: str) -> None:
+def _standing(widget: Widget, visitor: Visitor, *, key: str | None = None) -> Row:
+    """Not part of taking the lock: that statement misses what was committed while it waited."""
+    return _STANDING.one(visitor=visitor.pk, agent=widget.agent_id, channel=widget.channel, key=key)
+
+
+def _admit(widget: Widget, visitor: Visitor, address: str, standing: Row) -> None:
     spend_message(widget, visitor.pk, address)
-    budget, apology = review_budget(), (LABELS | widget.labels)["unavailable"]
-    if budget.paused:
+    apology = (LABELS | widget.labels)["unavailable"]
+    if standing.paused:
         raise Unavailable(apology)
-    if budget.spent_until:
-        raise Throttled(apology, retry_after=(budget.spent_until - timezone.now()).total_seconds())
+    if standing.has_budget and (spent_until := review_budget().spent_until):
+        raise Throttled(apology, retry_after=(spent_until - timezone.now()).total_seconds())

@@ -10,15 +10,17 @@ from django.core.exceptions import DisallowedHost
 from django.core.handlers.exception import response_for_exception
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 
+from tenants.encryption import decrypt
 from tenants.models import Visitor
 from tenants.scope import all_tenants
-from tenants.visitors import lock_visitor
+from tenants.sql import Statement
 from turnkeep.agents.errors import NotFound
 from turnkeep.agents.validation import validated
 from turnkeep.web.addresses import address_of
 from turnkeep.web.bodies import parse_body
 from turnkeep.web.problems import problem, problem_for
-from turnkeep.widget.sessions import Unauthorized, holder_of, session_ended
+from turnkeep.widget.sessions import Unauthorized, holder_of
+from workers.models.agents import Agent
 from workers.models.widgets import Widget
 from workers.widgets import origin_of
 
@@ -30,6 +32,13 @@ _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, DELETE",
     "Access-Control-Max-Age": "7200",
 }
+
+_WIDGET = Statement("""
+    SELECT widget.id, widget.tenant_id, key, identity_secret, widget.enabled, origins, is_demo,
+        messages_per_minute, labels, agent_id, agent.slug
+    FROM workers_widget AS widget JOIN workers_agent AS agent ON agent.id = agent_id
+    WHERE key = %(key)s
+""")
 
 
 @dataclass(frozen=True)
@@ -49,10 +58,7 @@ class Call:
         return address_of(self.request)
 
     def visitor(self, *, lock: bool = False) -> Visitor:
-        visitor = holder_of(self.widget, self.token)
-        if lock and not lock_visitor(visitor.pk):
-            raise session_ended()
-        return visitor
+        return holder_of(self.widget, self.token, lock=lock)
 
     def body(self, shape: type[B]) -> B:
         return validated(shape, parse_body(self.request.body or b"{}"))
@@ -61,11 +67,15 @@ class Call:
         return validated(shape, self.request.GET.dict())
 
 
-def find_widget(key: str) -> Widget:
+def _find_widget(key: str) -> Widget:
+    """Without its looks, which only the script needs."""
     with all_tenants(reason="a widget's key names its tenant"):
-        if widget := Widget.objects.select_related("agent").filter(key=key).first():
-            return widget
-    raise NotFound("key: no widget has this key.")
+        row = _WIDGET.first(key=key)
+    if row is None:
+        raise NotFound("key: no widget has this key.")
+    fields = row._asdict() | {"identity_secret": decrypt(row.identity_secret)}
+    agent = Agent(id=fields.pop("agent_id"), slug=fields.pop("slug"))
+    return Widget(agent=agent, **fields)
 
 
 def public(**views: View) -> View:
@@ -74,7 +84,7 @@ def public(**views: View) -> View:
     def route(request: HttpRequest, key: str, **arguments: Any) -> HttpResponseBase:
         origin = None
         try:
-            widget = find_widget(key)
+            widget = _find_widget(key)
             if origin := _allowed_origin(request, widget):
                 response = _dispatch(Call(request, widget), views, arguments)
             else:

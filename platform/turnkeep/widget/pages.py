@@ -14,10 +14,8 @@ from django.views.decorators.http import require_safe
 from tenants.providers import OFFLINE
 from tenants.scope import all_tenants
 from turnkeep.agents import limits
-from turnkeep.agents.errors import NotFound
 from turnkeep.agents.values import Json
 from turnkeep.web.problems import problem
-from turnkeep.widget.gate import find_widget
 from turnkeep.widget.markdown import to_html
 from workers.models.widgets import Widget
 from workers.widget_labels import LABELS
@@ -30,10 +28,10 @@ DEMO_POLICY = "default-src 'self'; frame-ancestors 'none'"
 
 @require_safe
 def script(request: HttpRequest, key: str) -> HttpResponseBase:
-    try:
-        widget = find_widget(key)
-    except NotFound as error:
-        return problem(404, str(error))
+    with all_tenants(reason="a widget's key names its tenant"):
+        widget = Widget.objects.select_related("agent").filter(key=key).first()
+    if widget is None:
+        return problem(404, "key: no widget has this key.")
     if not widget.enabled:
         return problem(403, "key: this widget is disabled.")
     plain, packed, etag = _bundle(json.dumps(_config(widget)))

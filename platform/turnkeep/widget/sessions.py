@@ -10,12 +10,16 @@ from django.conf import settings
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from tenants.models import Visitor
+from tenants.sql import Statement
 from tenants.visitors import VisitorName, ensure_visitor, get_visitor
 from turnkeep.agents.errors import InvalidInput, TurnkeepError
 from turnkeep.agents.values import check_key
 from turnkeep.widget.rates import spend_session
 from workers.merging import merge_visitor
 from workers.models.widgets import Widget
+
+_VISITOR = Statement("SELECT id, tenant_id, kind, name FROM tenants_visitor WHERE id = %(visitor)s")
+_LOCKED_VISITOR = Statement(f"{_VISITOR.text} FOR NO KEY UPDATE")
 
 
 class Unauthorized(TurnkeepError):
@@ -46,17 +50,14 @@ def open_session(widget: Widget, *, identity: str | None, token: str, address: s
     return Session(sign_token(widget, get_visitor(visitor), seconds=seconds), seconds)
 
 
-def holder_of(widget: Widget, token: str) -> Visitor:
+def holder_of(widget: Widget, token: str, *, lock: bool = False) -> Visitor:
     with suppress(jwt.PyJWTError):
         claims = jwt.decode(token, _signing_key(), ["HS256"], audience=widget.key)
-        visitor = Visitor.objects.filter(id=claims["sub"]).first()
+        row = (_LOCKED_VISITOR if lock else _VISITOR).first(visitor=int(claims["sub"]))
+        visitor = Visitor(**row._asdict()) if row else None
         if visitor and constant_time_compare(claims["seal"], _seal(widget, visitor)):
             return visitor
-    raise session_ended()
-
-
-def session_ended() -> Unauthorized:
-    return Unauthorized("Authorization: send a current token from POST /session as `Bearer TOKEN`.")
+    raise Unauthorized("Authorization: send a current token from POST /session as `Bearer TOKEN`.")
 
 
 def _anonymous_holder(widget: Widget, token: str) -> Visitor | None:

@@ -7,7 +7,7 @@ from turnkeep.agents.values import Json
 from turnkeep.web.events import TurnEvent
 from turnkeep.widget.chat import current_conversation, own_turns, sender_key
 from turnkeep.widget.markdown import to_html
-from workers.models.turns import Lane, Message, Stage, Turn
+from workers.models.turns import Message, Stage, Turn
 from workers.models.widgets import Widget
 
 MOST_PENDING = 50
@@ -39,10 +39,8 @@ def transcript(widget: Widget, visitor: Visitor, *, limit: int, before: int | No
     # Read first: a turn that commits meanwhile is then seen twice and dropped, rather than missed.
     pending = list(turns.exclude(stage=Stage.SUCCEEDED).order_by("-position")[:MOST_PENDING])
 
-    messages = Message.objects.filter(conversation_id=conversation).exclude(
-        # The site's back end can add turns to a conversation, and those see internal notes.
-        turn_id__in=Turn.objects.filter(conversation_id=conversation, lane=Lane.JOBS).values("id")
-    )
+    # The site's back end can add turns to a conversation, and those see internal notes.
+    messages = Message.objects.filter(conversation_id=conversation, internal=False)
     if before is not None:
         messages = messages.filter(id__lt=before)
     found = list(messages.order_by("-id")[: limit + 1])

@@ -15,6 +15,7 @@ from turnkeep.widget import chat, memory, sessions
 from turnkeep.widget.gate import Call
 from turnkeep.widget.transcript import present_event, present_turn, transcript
 from workers.control import cancel_turn
+from workers.reports import get_turn
 
 
 class SessionIn(BaseModel):
@@ -64,29 +65,28 @@ def send(call: Call) -> JsonResponse:
 
 def read_turn(call: Call, turn_id: UUID) -> JsonResponse:
     with tenant_scope(call.widget.tenant_id):
-        return JsonResponse(present_turn(chat.get_own_turn(call.widget, call.visitor(), turn_id)))
+        chat.own_stage(call.widget, call.visitor(), turn_id)
+        return JsonResponse(present_turn(get_turn(turn_id)))
 
 
 def stream_turn(call: Call, turn_id: UUID) -> StreamingHttpResponse:
     with tenant_scope(call.widget.tenant_id):
-        chat.get_own_turn(call.widget, call.visitor(), turn_id)
+        chat.own_stage(call.widget, call.visitor(), turn_id)
     events = follow(call.widget.tenant_id, turn_id, call.request.headers.get("Last-Event-ID", ""))
     return event_stream(server_sent(events, partial(present_event, turn_id)))
 
 
 def cancel(call: Call, turn_id: UUID) -> JsonResponse:
     with tenant_scope(call.widget.tenant_id):
-        chat.get_own_turn(call.widget, call.visitor(lock=True), turn_id)
+        chat.own_stage(call.widget, call.visitor(lock=True), turn_id)
         with suppress(Conflict):  # The reply was quicker than the button.
             cancel_turn(turn_id)
-        return read_turn(call, turn_id)
+        return JsonResponse(present_turn(get_turn(turn_id)))
 
 
 def retry(call: Call, turn_id: UUID) -> JsonResponse:
     with tenant_scope(call.widget.tenant_id):
-        visitor = call.visitor(lock=True)
-        turn = chat.get_own_turn(call.widget, visitor, turn_id)
-        chat.retry(call.widget, visitor, turn, address=call.address)
+        chat.retry(call.widget, call.visitor(lock=True), turn_id, address=call.address)
     return JsonResponse({"id": turn_id}, status=202)
 
 
