@@ -11,9 +11,8 @@ from tenants.models import Visitor
 from tenants.names import check_slug, is_slug
 from tenants.scope import all_tenants, tenant_scope
 from tenants.visitors import VisitorName
-from turnkeep.agents import limits
-from turnkeep.agents.errors import InvalidInput, NotFound, TurnkeepError
-from turnkeep.agents.values import clean_text
+from turnkeep.agents.errors import NotFound, TurnkeepError
+from turnkeep.agents.values import check_message
 from workers.agents import get_agent
 from workers.conversations import last_conversation
 from workers.cron import next_time
@@ -30,11 +29,9 @@ def save_schedule(
     *, slug: str, agent: str, message: str, cron: str, timezone: str = "UTC", enabled: bool = True
 ) -> Schedule:
     """Create or replace it. A run that is due stays due, unless the times have changed."""
-    limits.MESSAGE.check("message", len(message))
-    if not (message := clean_text(message)).strip():
-        raise InvalidInput("message: must not be empty.")
-    times = {"cron": " ".join(cron.split()), "timezone": timezone, "enabled": enabled}
-    upcoming = next_time(str(times["cron"]), timezone, current_time())
+    message, cron = check_message(message), " ".join(cron.split())
+    upcoming = next_time(cron, timezone, current_time())
+    times = {"cron": cron, "timezone": timezone, "enabled": enabled}
     fields = {**times, "agent": get_agent(agent), "message": message, "error": ""}
 
     same_times = Schedule.objects.select_for_update().filter(slug=check_slug(slug), **times)

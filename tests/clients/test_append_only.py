@@ -23,6 +23,8 @@ RESET, TOOL = "<reset>", "<tool>"
             "Wait.\n\nWas ok.",
         ),
         (["Saved.", TOOL], "Saved.", "Saved."),
+        (["Saved.", TOOL, RESET, "\n", RESET, "Saved."], "Saved.", "Saved."),
+        (["\n\n", TOOL, RESET, " ", "Done."], " Done.", " Done."),
     ],
 )
 def test_what_a_client_assembles_ends_in_the_reply_or_is_void(events, reply, assembled):

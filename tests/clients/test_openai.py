@@ -1,15 +1,22 @@
 """The official client against a running stack."""
 
+import json
 import threading
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import openai
 import pytest
+from django.test import RequestFactory
 from pydantic import BaseModel
 
 from tenants.models import Tenant
 from tenants.scope import tenant_scope
 from tests.support.model_server import call, cut, fail, hold, say
 from tests.support.waiting import wait_until
+from turnkeep.agents import limits
+from turnkeep.api.chat.errors import explain_as_openai
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -136,8 +143,12 @@ def test_a_caller_who_hangs_up_cancels_the_turn(api, client, model_server, strea
         with chat(client, stream=True):
             model_server.wait_for_requests(1)
     else:
-        with pytest.raises(openai.APITimeoutError):
-            chat(client.with_options(timeout=2, max_retries=0))
+        with closing(HTTPConnection(urlsplit(api.url).netloc)) as caller:
+            body = json.dumps({"model": "bot", "messages": HELLO})
+            caller.request(
+                "POST", "/v1/chat/completions", body, {"Authorization": f"Bearer {api.key}"}
+            )
+            model_server.wait_for_requests(1)
 
     assert wait_until(lambda: api.items("/turns", status="cancelled"))
     go_on.set()
@@ -183,3 +194,26 @@ def test_a_wrong_key_and_an_unknown_route_have_openais_shape(client):
     with pytest.raises(openai.NotFoundError) as error:
         client.embeddings.create(model="bot", input="Hello")
     assert error.value.code == "unknown_url"
+
+
+def test_a_huge_body_has_openais_shape(client):
+    with pytest.raises(openai.APIStatusError) as error:
+        chat(client, messages=[{"role": "user", "content": "x" * limits.BODY.maximum}])
+    assert (error.value.status_code, error.value.param) == (413, "body")
+
+
+def test_a_fault_is_logged_and_has_openais_shape(caplog):
+    response = explain_as_openai(RequestFactory().get("/v1/models"), KeyError("private"))
+
+    assert (response.status_code, json.loads(response.content)["error"]["type"]) == (
+        500,
+        "server_error",
+    )
+    assert b"private" not in response.content
+    assert caplog.records[-1].exc_info[0] is KeyError
+
+
+def test_a_wrong_method_has_openais_shape(client):
+    with pytest.raises(openai.APIStatusError) as error:
+        client.models.delete("bot")
+    assert (error.value.status_code, error.value.param) == (405, "method")

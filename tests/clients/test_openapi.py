@@ -1,23 +1,15 @@
 """The OpenAPI document against the running API. `FUZZ_EXAMPLES=100` makes a longer run."""
 
+import json
 import os
 import re
-import zlib
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
-import schemathesis
-from hypothesis import HealthCheck, Phase, given, seed, settings
 from pydantic import BaseModel
-from schemathesis import GenerationMode
-from schemathesis.checks import not_a_server_error
-from schemathesis.core.failures import FailureGroup
-from schemathesis.specs.openapi.checks import (
-    content_type_conformance,
-    response_schema_conformance,
-    status_code_conformance,
-)
 
 from tenants.scope import tenant_scope
 from tests.support.waiting import wait_until
@@ -26,12 +18,6 @@ from workers.models.webhooks import Webhook
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "3"))
 SEED = int(os.environ.get("FUZZ_SEED", "1"))
-CHECKS = [
-    not_a_server_error,
-    status_code_conformance,
-    content_type_conformance,
-    response_schema_conformance,
-]
 
 
 @pytest.fixture(scope="module")
@@ -118,85 +104,32 @@ def furnish(api, url):
     }
 
 
-def stay_on_loopback(value, url):
-    """Nothing generated may make the server dial a host or download a model."""
-    if isinstance(value, list):
-        return [stay_on_loopback(item, url) for item in value]
-    if not isinstance(value, dict):
-        return value
-    pinned = {"url": url, "base_url": url, "embeddings": "none", "rerank": False}
-    return {name: pinned.get(name, stay_on_loopback(item, url)) for name, item in value.items()}
-
-
-def aim(case, existing, url):
-    """Most generated names match nothing, so give two requests in three the names that exist."""
-    case.body = stay_on_loopback(case.body, url)
-    if "/providers/" in case.path and isinstance(case.body, dict):
-        case.body["base_url"] = url  # Without one, it would be the vendor's.
-    if case.query and "wait" in case.query:
-        case.query["wait"] = 0.01
-    if zlib.crc32(ascii((case.path_parameters, case.query, case.body)).encode()) % 3 == 0:
-        return
-    for collection, name in re.findall(r"([\w-]+)/\{(\w+)\}", case.path):
-        case.path_parameters[name] = existing.get(collection, "bot")
-    if isinstance(case.body, dict) and "agent" in case.body:
-        case.body["agent"] = "bot"
-    if isinstance(case.body, dict) and case.path.endswith("/completions"):
-        case.body["model"] = "bot"
-
-
-def served_operations(api, root):
-    schema = schemathesis.openapi.from_dict(api.ok("GET", f"{api.url}{root}/openapi.json"))
-    schema.config.generation.update(with_security_parameters=False)
-    schema.validate()
-    return [result.ok() for result in schema.get_all_operations()]
-
-
 @pytest.mark.timeout(240 + 30 * EXAMPLES)
-def test_generated_requests_get_no_500_and_only_documented_answers(api, tenant, endpoint):
-    everything = [*served_operations(api, "/api/v1"), *served_operations(api, "/v1")]
-    existing = furnish(api, endpoint.url)
-    findings, statuses = {}, Counter()
+def test_generated_requests_get_no_500_and_only_documented_answers(api, tenant, endpoint, tmp_path):
+    documents = [api.ok("GET", f"{api.url}{root}/openapi.json") for root in ("/api/v1", "/v1")]
+    plan = {
+        "documents": documents,
+        "url": api.url,
+        "headers": {"Authorization": f"Bearer {api.key}"},
+        "existing": furnish(api, endpoint.url),
+        "endpoint": endpoint.url,
+        "seed": SEED,
+        "examples": EXAMPLES,
+    }
 
-    def fuzz(operation, mode):
-        @seed(SEED)
-        @settings(
-            max_examples=EXAMPLES,
-            database=None,
-            deadline=None,
-            phases=[Phase.generate],
-            suppress_health_check=list(HealthCheck),
-        )
-        @given(operation.as_strategy(generation_mode=mode))
-        def send(case):
-            if isinstance(case.body, bytes):  # It could hold a URL that `aim` cannot see.
-                case.body = b"\xff" + case.body
-            aim(case, existing, endpoint.url)
-            response = case.call(base_url=api.url, headers={"Authorization": f"Bearer {api.key}"})
-            statuses[response.status_code] += 1
-            try:
-                case.validate_response(response, checks=CHECKS)
-            except FailureGroup as found:
-                causes = "; ".join(f"{f.title}: {f.message[:400]}" for f in found.exceptions)
-                sent = ascii((case.path_parameters, case.query, case.body))[:600]
-                findings.setdefault((operation.label, response.status_code), f"{causes} {sent}")
-                print(operation.label, response.status_code, causes, sent, flush=True)
-
-        send()
-
-    # Reads first and deletions last, from the leaves up, so that each finds something there.
-    order = {"get": 0, "post": 1, "put": 2, "delete": 3}
-    for operation in sorted(everything, key=lambda o: (order[o.method], -len(o.path))):
-        fuzz(operation, GenerationMode.POSITIVE)
-        if operation.body or operation.query:
-            fuzz(operation, GenerationMode.NEGATIVE)
+    output = subprocess.check_output(
+        [sys.executable, Path(__file__).with_name("fuzzer.py")],
+        input=json.dumps(plan),
+        cwd=tmp_path,
+        text=True,
+    )
     with tenant_scope(tenant.id):  # Or their background work would outlive the endpoint.
         Webhook.objects.all().delete()
         Agent.objects.all().delete()
 
-    print(len(everything), "operations;", statuses)
-    assert not findings, "\n\n".join(f"{where}: {what}" for where, what in findings.items())
-    assert statuses[200] > len(everything) / 2
+    report = json.loads(output)
+    assert not report["findings"], "\n\n".join(report["findings"])
+    assert report["statuses"]["200"] > len(list(operations(documents[0]))) / 2
 
 
 @pytest.mark.parametrize("field", ["since", "until"])

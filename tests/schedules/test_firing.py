@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from tenants.models import Tenant
 from tenants.scope import tenant_scope
+from tests.support.api import Api
 from tests.support.model_server import call, hold, say
 from tests.support.waiting import wait_until
 from workers import schedules
@@ -75,6 +76,30 @@ def test_after_downtime_many_beats_at_once_make_one_turn(api, tenant):
     schedule = api.ok("GET", "/schedules/report")
     assert (turn_count(tenant), schedule["last_turn"]) == (1, turn["id"])
     assert datetime.fromisoformat(schedule["next_run_at"]) > timezone.now()
+
+
+def test_two_beats_and_two_workers_make_one_turn_for_each_firing(private_stack):
+    stack = private_stack(parts=("web", "worker-jobs", "worker-upkeep", "worker-upkeep-2"))
+    count = 10
+    with Api.for_new_tenant(stack) as api:
+        api.agent()
+        for number in range(count):
+            api.ok("PUT", f"/schedules/report{number}", YEARLY)
+        stack.start("beat", "beat-2")
+
+        def fire_all():
+            stack.sql("UPDATE workers_schedule SET next_run_at = now() - interval '3 years'")
+            wait_until(
+                lambda: not stack.sql("SELECT 1 FROM workers_schedule WHERE next_run_at < now()")
+            )
+
+        for _ in range(3):
+            fire_all()
+        stack.stop("beat")  # The other one was at work too.
+        fire_all()
+        stack.stop("beat-2", "worker-upkeep", "worker-upkeep-2")
+
+    assert stack.sql("SELECT count(*) FROM workers_turn GROUP BY visitor_id") == [(4,)] * count
 
 
 def test_times_that_pass_during_a_run_become_one_run_after_it(api, tenant, model_server):

@@ -108,6 +108,14 @@ def test_an_echoed_secret_reaches_no_prompt_and_no_record(
     assert "t0ken" not in model_server.requests[-1].text + str(stored)
 
 
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_secret_echoed_in_utf_16_is_masked(api, model_server, endpoint, secret, status):
+    declare(api, model_server, endpoint, headers={"X-Key": "{{env.TOKEN}}"})
+    endpoint.respond = lambda request: (status, f"Key {secret}".encode("utf-16-le").decode())
+
+    assert result_of(api, model_server, order="7").endswith("Key [secret]")
+
+
 @pytest.mark.parametrize("kind", ["anonymous", "operator", "terminal", "schedule"])
 def test_only_a_user_is_named(api, model_server, endpoint, run_as, kind):
     declare(api, model_server, endpoint)

@@ -125,28 +125,29 @@ def test_a_redirect_is_a_failure_and_is_not_followed(api, endpoint):
     assert {request.path for request in endpoint.requests} == {"/hook"}
 
 
-def test_more_hanging_endpoints_than_upkeep_slots_delay_no_one(api, tenant, endpoint):
-    hanging = settings.LANE_SLOTS["upkeep"] + 1
-    api.agent()
-    subscribe(api, endpoint)
-    with closing(Endpoint()) as dead:
+def test_more_hanging_endpoints_than_upkeep_slots_delay_no_one(private_stack, endpoint):
+    hanging, events = settings.LANE_SLOTS["upkeep"] + 1, IN_FLIGHT + 2
+    # No request times out, so whatever arrives did not wait for one that hangs.
+    stack = private_stack(parts=("web", "worker-jobs"), env={"TURNKEEP_MAX_WEBHOOK_SECONDS": "600"})
+    with Api.for_new_tenant(stack) as api, closing(Endpoint()) as dead:
         dead.respond = dead.hang
-        with tenant_scope(tenant.id):
-            for number in range(hanging):
-                save_webhook(slug=f"dead{number}", url=dead.url, events=["budget.exhausted"])
-            for number in range(IN_FLIGHT + 2):
-                announce(Event.BUDGET_EXHAUSTED, {"number": number})
+        api.agent()
+        for number in range(hanging):
+            subscribe(api, dead, slug=f"dead{number}")
+        for _ in range(events):
+            api.say("Hello")
+        stack.start("beat", "worker-upkeep")
         dead.wait_for(hanging * IN_FLIGHT)
 
+        subscribe(api, endpoint)
         api.say("Hello")
         endpoint.wait_for(1)
         assert len(dead.requests) == hanging * IN_FLIGHT
 
         dead.released.set()
-        dead.wait_for(hanging * (IN_FLIGHT + 2))
-        assert len({request.headers["webhook-id"] for request in dead.requests}) == len(
-            dead.requests
-        )
+        dead.wait_for(hanging * (events + 1))
+        ids = [request.headers["webhook-id"] for request in dead.requests]
+        assert len(set(ids)) == len(ids)
 
 
 def test_the_secret_survives_a_put_and_overlaps_with_its_successor(api, tenant, endpoint):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from turnkeep.agents.errors import InvalidInput, ToolError, TurnkeepError
 from turnkeep.agents.tools import RESULT_CHARS
 from turnkeep.agents.turn import Turn
-from turnkeep.agents.values import Json, shorten
+from turnkeep.agents.values import Json, clean_text, shorten
 from workers.tools.headers import identity_headers, with_env
 from workers.tools.specs import Endpoint
 
@@ -25,13 +25,17 @@ def call_once(
     except InvalidInput as error:
         raise ToolError(str(error)) from None
 
+    def shown(text: str, most: int) -> str:
+        # Cleaned first: dropping the NULs of UTF-16 text would put a secret together again.
+        return shorten(turn.env.masked(clean_text(text)), most)
+
     def perform(key: str) -> dict[str, str]:
         # A failure is journalled like a result: the request may have had its effect all the same.
         try:
             text = send({**headers, "Idempotency-Key": key})
         except TurnkeepError as error:
-            return {"error": shorten(turn.env.masked(str(error)), ERROR_CHARS)}
-        return {"text": shorten(turn.env.masked(text), RESULT_CHARS)}
+            return {"error": shown(str(error), ERROR_CHARS)}
+        return {"text": shown(text, RESULT_CHARS)}
 
     outcome = turn.once(f"tool {name} {json.dumps(arguments, sort_keys=True)}", perform)
     if "error" in outcome:

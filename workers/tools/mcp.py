@@ -41,7 +41,7 @@ def _listing(server: McpServer, identity: dict[str, str], env: Env) -> Json:
         tools = mcp_client.list_tools(server, with_env(server.headers, env) | identity)
         return {"tools": env.masked(clean_json(list(filter(_has_valid_schema, tools))))}
     except TurnkeepError as error:
-        return {"tools": [], "error": shorten(clean_json(env.masked(str(error))), ERROR_CHARS)}
+        return {"tools": [], "error": shorten(env.masked(clean_json(str(error))), ERROR_CHARS)}
 
 
 def _has_valid_schema(tool: dict[str, Json]) -> bool:

@@ -9,10 +9,11 @@ from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from tenants.outbound import OutboundError, bounded, shared_client
+from turnkeep.agents.limits import Limit
 from turnkeep.agents.values import Json, clean_text, dump_json, shorten
 from workers.models.webhooks import Delivery, Event, Webhook
 
-TIMEOUT_SECONDS = 15
+TIMEOUT_SECONDS = Limit.from_environment("WEBHOOK_SECONDS", 15, "seconds for an answer").maximum
 ANSWER_BYTES = 64 * 1024
 OLD_SECRET_SIGNS_FOR = timedelta(days=1)
 

@@ -14,6 +14,7 @@ from tenants.accounts import authenticate
 from turnkeep.agents import limits
 from turnkeep.agents.errors import LimitExceeded
 from turnkeep.agents.values import Json, parse_json
+from turnkeep.web import openai_errors
 from turnkeep.web.problems import problem
 
 Event: TypeAlias = Mapping[str, Any]
@@ -36,7 +37,10 @@ def limit_bodies(application: Application) -> Application:
         received = 0
 
         async def refuse() -> None:
-            await _respond(problem(413, f"{field}: over {limit}."), send)
+            response = problem(413, f"{field}: over {limit}.")
+            if scope["path"].startswith(openai_errors.ROOT):
+                response = openai_errors.as_openai(response)
+            await _respond(response, send)
 
         async def counting() -> Event:
             nonlocal received

@@ -7,11 +7,12 @@ from pydantic import BaseModel
 from turnkeep.agents.errors import NotFound
 from turnkeep.api.base import ApiRequest, scoped
 from turnkeep.api.chat.completions import ChatCompletion, Completion
-from turnkeep.api.chat.errors import ChatError, ErrorOut
+from turnkeep.api.chat.errors import ChatError
 from turnkeep.api.chat.requests import ChatRequest
 from turnkeep.api.openapi import event_stream_content
 from turnkeep.api.routes.turns import Idempotency
 from turnkeep.web.events import event_stream, in_scope
+from turnkeep.web.openai_errors import ErrorOut
 from workers.agents import get_agent
 from workers.models.agents import Agent
 from workers.reports import get_turn, report
@@ -19,7 +20,7 @@ from workers.submit import submit_turn
 
 router = Router(tags=["chat"])
 
-_ERRORS = frozenset({400, 401, 404, 409, 424, 429, 503, 504})
+_ERRORS = frozenset({400, 401, 404, 409, 413, 424, 429, 503, 504})
 _OR_STREAM = {"responses": {200: {"content": event_stream_content(data={"type": "string"})}}}
 _HELD = {
     "pause": ("tenant_paused", "This tenant is paused."),

@@ -17,6 +17,8 @@ class AppendOnlyText:
 
     def delta(self, piece: str) -> str:
         self._draft += piece
+        if not self._draft.strip():
+            return ""  # Alone, white space is neither a remark nor the reply.
         if any(remark.startswith(self._draft) for remark in self._remarks):
             return ""  # A second attempt says its remarks again.
         return self._extend_to(self._draft)
