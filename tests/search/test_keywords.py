@@ -47,6 +47,9 @@ def relevant(query, texts):
         ("رقم ١٢٣", "123"),
         ("הלך לירושלים", "ירושלים"),
         ("उसे किताबें पसंद हैं", "किताब"),
+        ("पाँच सेब", "पांच"),
+        ("वह हिन्दी बोलती है", "हिंदी"),
+        ("ولد عام1990", "1990"),
         ("ฉันชอบกินข้าวผัด", "ข้าวผัด"),
         ("配送は火曜日です", "火曜日"),
         ("我养了一只猫", "猫"),
@@ -58,7 +61,17 @@ def test_a_word_is_found_in_its_other_forms(text, query):
     assert [match.position for match in search_texts(query, ["Lives in Leeds", text])] == [1]
 
 
-@pytest.mark.parametrize(("one", "other"), [("má", "mã"), ("काम", "कम"), ("internet", "interest")])
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("İlk", "ilk"), ("ţară", "țară"), ("सम्बन्ध", "संबंध"), ("น\u0e4d\u0e49า", "น\u0e49\u0e33")],
+)
+def test_two_ways_of_typing_a_word_give_the_same_terms(one, other):
+    assert analyse(one) == analyse(other)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("má", "mã"), ("tháng", "thắng"), ("काम", "कम"), ("internet", "interest")]
+)
 def test_the_exact_word_beats_a_similar_one(one, other):
     assert search_texts(one, [one, other])[0].position == 0
     assert search_texts(other, [other, one])[0].position == 0
@@ -124,7 +137,10 @@ def test_the_best_document_is_found_when_every_term_is_common(monkeypatch):
 
 @pytest.mark.parametrize(
     "message",
-    ["hi", "Thanks!", "ok, thank you", "Good morning, how are you?", "Hola", "你好", "🙂", ""],
+    [
+        *("hi", "Thanks!", "ok, thank you", "Good morning, how are you?", "🙂", ""),
+        *("Hola", "¿Cómo está?", "Wer hat die?", "你好", "你好吗", "Cảm ơn", "Teşekkür ederim"),
+    ],
 )
 def test_small_talk_has_no_keywords(message):
     assert not has_keywords(message)
@@ -161,6 +177,15 @@ def test_one_word_in_common_with_a_long_message_is_chance():
         ("warranty", HELP_DESK[3]),
         ("Wie lange dauert die Lieferung?", "Die Lieferung erfolgt in drei Tagen."),
         ("¿Aceptan devoluciones?", "La devolución es gratuita."),
+        ("Do you have a hat?", "The straw hat costs ten pounds."),
+        ("Who is Kim?", "Kim runs the workshop."),
+        ("Is the fur from LA?", "All our fur is fake."),
+        ("Cửa ở đâu?", "Cửa nằm bên trái."),
+        ("Is there wifi?", "Wi-Fi is free."),
+        ("What is your e-mail?", "Email us at any time."),
+        ("1000", "The deposit is 1,000 pounds."),
+        ("我的猫", "她养了一只猫"),
+        ("猫は？", "うちの猫がミソです"),
         ("kargolar", "Kargo üç gün sürer."),
         ("配送は何曜日ですか", "配送は火曜日です"),
         ("请问退货需要什么", "退货须在三十天内办理。"),

@@ -28,12 +28,24 @@ _WORD = re.compile(
     rf"[{_UNSPACED}]+|{_LETTER}+(?:(?:(?![{_UNSPACED}])[{_MARKS}]|'(?={_LETTER})){_LETTER}*)*"
 )
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*")
+# Often written in one piece, and so indexed that way too: e-mail, Wi-Fi, 1,000.
+_PARTED = re.compile(r"\b(?:[a-z]{1,2}-[a-z]{2,}|(?<!,)[0-9]{1,3}(?:,[0-9]{3})+)\b")
 is_unspaced = re.compile(f"[{_UNSPACED}]").match
 _is_alphabetic = re.compile(f"[{_THAI_TO_KHMER}]").match
 _HAN_CHARACTER = re.compile(f"[{_HAN}]")
+lone_characters = re.compile(f"(?<![{_HAN}])[{_HAN}](?![{_HAN}])").findall
 
 # Soft hyphens, joiners, the Arabic stretch, and the optional vowels of Hebrew and Arabic.
 _UNWRITTEN = re.compile("[\u00ad\u200c\u200d\u2060\u0640\u0591-\u05bd\u064b-\u0652\u0670]")
+# Two ways of typing one thing.
+_RESPELLINGS = (
+    (re.compile("i\u0307"), "i"),  # The Turkish capital keeps its dot when it is folded.
+    (re.compile("(?<=[st])\u0327"), "\u0326"),  # Romanian, with a cedilla for the comma.
+    (re.compile("\u0901|[ङञणन]\u094d(?=[क-घच-झट-ढत-ध])|म\u094d(?=[प-भ])"), "\u0902"),  # Nasals.
+    (re.compile("\u0e4d([\u0e48-\u0e4b])"), "\\1\u0e4d"),  # A Thai tone, after its vowel.
+    # Hebrew and Arabic join prepositions to numbers.
+    (re.compile(r"(?<=[\u05d0-\u05ea\u0621-\u0655])(?=\d)|(?<=\d)(?=[\u0621-\u064a])"), " "),
+)
 _ACCENTS = re.compile("[\u0300-\u036f\u0653-\u0655\u093c]")
 _PLAIN_LETTERS = str.maketrans(
     {"ı": "i", "đ": "d", "ð": "d", "ø": "o", "ł": "l", "æ": "ae", "œ": "oe", "ς": "σ"}
@@ -48,13 +60,14 @@ _STEMMER_OF_SCRIPT = {
     "LATIN": "english",
     "TAMIL": "tamil",
 }
-_STOP_WORDS = frozenset(ENGLISH.split())
+STOP_WORDS = frozenset(ENGLISH.split())
 _REGULAR = {
     form: word
     for word, _, forms in (entry.partition(":") for entry in IRREGULAR.split())
     for form in forms.split(",")
 }
 _ARABIC_ARTICLE = re.compile("^و?(?:[بفك]?ال|لل)(?=..)")
+_is_syllable = re.compile("[^aeiouy]*[aeiouy]+[^aeiouy]*").fullmatch
 _stemmers = threading.local()  # A stemmer keeps state while it works.
 
 
@@ -65,10 +78,19 @@ def analyse(text: str) -> Counter[str]:
 
 def words(text: str) -> list[str]:
     """Lower-case words. A run of an unspaced script counts as one."""
+    text = _normalised(text)
+    found = (_ASCII_WORD if text.isascii() else _WORD).findall(text)
+    return found + [re.sub("[-,]", "", parted) for parted in _PARTED.findall(text)]
+
+
+def _normalised(text: str) -> str:
     if text.isascii():
-        return _ASCII_WORD.findall(text.lower())
+        return text.lower()
     text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
-    return _WORD.findall(unicodedata.normalize("NFC", _UNWRITTEN.sub("", text)))
+    text = _UNWRITTEN.sub("", unicodedata.normalize("NFD", text))
+    for spelling, usual in _RESPELLINGS:
+        text = spelling.sub(usual, text)
+    return unicodedata.normalize("NFC", text)
 
 
 def terms_of(word: str) -> tuple[str, ...]:
@@ -100,7 +122,7 @@ def _pieces(run: str, size: int) -> list[str]:
 
 @lru_cache(maxsize=50_000)
 def _spaced_terms(word: str) -> tuple[str, ...]:
-    if word in _STOP_WORDS:
+    if word in STOP_WORDS:
         return ()
     if "'" in word:  # Possessives, elisions and Turkish suffixes: the longer parts are the words.
         parts = [part for part in word.split("'") if len(part) > 1]
@@ -121,9 +143,13 @@ def _hints(word: str, plain: str, script: str) -> list[str]:
     if script in ("ARABIC", "HEBREW"):  # These inflect at both ends.
         bare = _ARABIC_ARTICLE.sub("", plain)
         return _pieces(bare, min(3, len(bare)))
-    if script == "LATIN" and len(plain) <= PREFIX_LETTERS and word != plain:
+    if (
+        script == "LATIN"
+        and word != plain
+        and (len(plain) <= PREFIX_LETTERS or _is_syllable(plain))
+    ):
         # In short words, as in all of Vietnamese, the accents are much of the meaning.
-        return [plain, word]
+        return [plain[:PREFIX_LETTERS], word]
     return [plain[:PREFIX_LETTERS]]
 
 

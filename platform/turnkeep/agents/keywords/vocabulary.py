@@ -22,30 +22,38 @@ FUNCTION_WORDS = """
     zu zum zur diese dieser gab gibt hatte nach noch nur oft sein seine seiner sowie über um unter
     vor waren wurden zwischen
 
-    al como con cual cuales cuando cuanta cuantas cuanto cuantos de del donde el ella en esta este
-    fue la las lo los mi para pero por que quien quienes se si su sus tu un una y yo
+    al cómo con cuál cuáles cuándo cuánta cuántas cuánto cuántos de del dónde él ella en está éste
+    fue fueron la las lo los mí para pero por qué quién quiénes se sí su sus tú un una y yo
 
-    au aux avec ce cette combien dans elle est et il je le les ma mes mon ne nous ou pas pour
+    à au aux avec ce cette combien dans elle est et il je le les ma mes mon ne nous où pas pour
     pourquoi quand quel quelle qui sont sur une vous
 
-    che chi da di e em gli não o onde os qual quale quando um uma
+    che chi da di è é em gli não o onde os qual quale quando um uma
     een het hoe ik niet waar wat
-    când câte câți ce cine cu cum din este pe și unde
-    bir bu hangi hangisidir için ile kaç kim kimdir nasıl neden nedir nerede neydi ve
-    bao của đâu gì không là nào nhiêu và
+    ale care când cărei cărui câte câți ce cine cu cum din este fost în pe și unde
+    bir bu hangi hangileridir hangisi hangisidir hangisiydi için ile kaç kaçtı kaçtır kadar kim
+    kimdi kimdir kime kimin kimler nasıl neden nedir neler nelerdir nerede nerededir neresidir neydi
+    neye neyi neyin niçin niye ve
+    bao các của đã đâu được gì khi không là nào nhiêu những và
 
     а в вы где для зачем и из как какая какие каким какое какой каком когда кто мне мой на не о по
-    почему с сколько у чем что это я
+    почему с сколько у чем что это я был была были было каких каков какова каково каковы какого
+    какому какую кем кого кому куда откуда чего чему
     από για γιατί είναι η και με να ο ποια ποιες ποιο ποιοι ποιον ποιος πόσα πόσες πόσο πόσοι πότε
-    πού πώς σας σε σου την της τι το του
+    πού πώς σας σε σου την της τι το του ήταν ποιανού ποιας ποιου ποιους ποιων πόση πόσους
     أن أنا أي أين إلى التي الذي على عن في كم كيف لماذا ما ماذا متى من هذا هل هو هي
+    أية الى بماذا كان كانت لمن ماهو ماهي
     और कब कहाँ कहां का कितना कितनी कितने किस किसने की के कैसे को कौन क्या क्यों ने पर में मैं यह से है हैं
+    किन किसका किसकी किसके किसको किसे कैसा कैसी कौनसा कौनसी कौनसे था थी थे
 
     为什么 為什麼 什么 什麼 怎么 多少 哪里 哪个 哪些 可以 我的
-    ですか ますか ください อะไร ที่ไหน เมื่อไหร่ เมื่อใด อย่างไร เท่าไหร่ เท่าใด ทำไม ใคร
+    ですか ますか ください อะไร ที่ไหน เมื่อไหร่ เมื่อใด อย่างไร เท่าไหร่ เท่าใด ทำไม ใคร กี่ ไหน
 """
 """Of other languages. They are indexed, since one language's particle is another's noun, but count
 for little in a query. Question words matter most: being rare in answers, they look telling."""
+
+ALSO_ENGLISH = "ale bao cam care cate chi den die din ella fur hat hoe kim mit pour uber"
+"""Listed words that, at least without accents, are also English words or names."""
 
 SMALL_TALK = """
     afternoon ah alright appreciate awesome bye cheers cool day evening fine get give go good
@@ -58,12 +66,16 @@ SMALL_TALK = """
 
     bitte danke guten hallo ja nein tschüss vielen adiós buenas buenos días gracias hola muchas
     bonjour merci salut ciao grazie obrigada obrigado olá bedankt dank hoi mulțumesc merhaba
+    ederim teşekkür cảm ơn
     teşekkürler chào xin да здравствуйте нет привет спасибо γεια ευχαριστώ شكرا مرحبا धन्यवाद नमस्ते
 
     你好 您好 谢谢 謝謝 再见 再見 好的 请问 こんにちは こんばんは おはよう ありがとう ございます
     안녕하세요 감사합니다 สวัสดี ขอบคุณ ครับ ค่ะ
 """
 """Ranked like any other word, but never enough to make a text relevant."""
+
+PARTICLES = "吗嗎呢吧啊呀啦哦嗯哈的是了好对對不行我你您谁誰在有何私僕"
+"""Han characters that are about nothing when they stand alone."""
 
 IRREGULAR = """
     become:became begin:began,begun break:broke,broken bring:brought build:built buy:bought
