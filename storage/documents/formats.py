@@ -76,9 +76,11 @@ def read_document(data: bytes, origin: Origin) -> Document:
 
             return Document(split(delimited.read(decode_text(data, declared=charset))))
         case _:
-            from storage.documents.readers import markdown
+            from storage.documents.readers import delimited, markdown
 
-            return Document(split(markdown.read(decode_text(data, declared=charset))))
+            text = decode_text(data, declared=charset)
+            read = delimited.read if delimited.is_tabulated(text) else markdown.read
+            return Document(split(read(text)))
 
 
 def _format(data: bytes, name: str, media_type: str) -> str:

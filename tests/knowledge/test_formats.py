@@ -175,3 +175,17 @@ def test_word_headings_lists_tables_and_tracked_changes():
 def test_what_cannot_be_read_says_why(data, cause):
     with pytest.raises(Unreadable, match=cause):
         passages(data, "notes.md")
+
+
+def test_excels_unicode_text_is_a_table_but_other_text_with_tabs_is_not():
+    rows = "".join(f"Tea {number}\tS\t4,90\r\n" for number in range(200))
+    pieces = passages(f"Item\tSize\tFee\r\n{rows}".encode("utf-16"), "prices.txt")
+
+    assert len(pieces) > 1
+    assert all(piece.startswith("Item | Size | Fee\nTea ") for piece in pieces)
+    for text in ("1.\tBoil\n2.\tPour\n3.\tWait", "Boil\n" + "\t\tand wait\n" * 20):
+        assert passages(text, "steps.txt") == [text.strip()]
+
+
+def test_a_comment_that_is_never_closed_loses_no_text():
+    assert "Thirty days." in passages("<!-- draft ->\n\nThirty days.", "returns.md")[0]

@@ -28,6 +28,14 @@ def read(text: str) -> Iterator[Block]:
         yield Heading(1, block.text) if position == 0 and isinstance(block, Paragraph) else block
 
 
+def is_tabulated(text: str) -> bool:
+    """Excel's "Unicode Text" is a table with tabs, in a file named `.txt`."""
+    lines = [line for line in text[:100_000].splitlines()[:200] if line.strip()]
+    # One tab is as likely a numbered list, and tabs at the start are indentation.
+    widths = Counter(line.count("\t") for line in lines if line.lstrip("\t").count("\t") > 1)
+    return max(widths.values(), default=0) >= max(3, 0.9 * len(lines))
+
+
 def _reader(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(
         (line[0] for line in _LINE.finditer(text)), delimiter=separator, skipinitialspace=True

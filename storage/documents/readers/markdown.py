@@ -32,9 +32,14 @@ def read(text: str) -> Iterator[Block]:
         elif opening.type == "table_open":
             yield _table(inner)
         elif opening.type == "html_block":
-            yield Paragraph(_COMMENT.sub("", written))
+            yield Paragraph(_COMMENT.sub(_unless_closed, written))
         elif opening.type != "hr":
             yield Paragraph(written)
+
+
+def _unless_closed(comment: re.Match[str]) -> str:
+    """A comment that is never closed would take the rest of the document with it."""
+    return "" if comment[0].endswith("-->") else comment[0]
 
 
 def _top_level(tokens: list[Token]) -> Iterator[list[Token]]:
