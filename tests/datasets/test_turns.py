@@ -119,6 +119,24 @@ def test_beat_revalidates_with_no_visitor_present(api, model_server, survey, des
     assert (len(status["open"]), status["previous"]["answers"]) == (3, ALL_OF_SURVEY)
 
 
+def test_completion_and_expiry_are_delivered_to_a_webhook(
+    api, model_server, survey, desk, endpoint
+):
+    events = ["dataset.completed", "dataset.expired"]
+    api.ok("PUT", "/webhooks/hook", {"url": endpoint.url, "events": events})
+    model_server.script(answering(**ALL_OF_SURVEY), "Thanks.")
+
+    api.say("Small coffee, from habit", visitor="ada")
+    completed = endpoint.wait_for(1).json
+    desk.let_pass(days=8)
+    expired = endpoint.wait_for(2).json
+
+    assert [completed["type"], expired["type"]] == events
+    about = {"dataset": "d", "visitor": "ada", "version": 1, "answers": ALL_OF_SURVEY}
+    assert completed["data"].items() >= (about | {"status": "complete"}).items()
+    assert expired["data"].items() >= (about | {"status": "expired"}).items()
+
+
 def test_two_sweeps_during_a_turn_leave_one_new_version_with_its_answer(
     api, model_server, profile, desk
 ):

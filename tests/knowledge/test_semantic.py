@@ -1,11 +1,15 @@
+import threading
+
 import pytest
 
 from tenants.scope import tenant_scope
 from tenants.visitors import VisitorName
-from tests.knowledge.helpers import data, found, learn
+from tests.datasets.support import PROFILE
+from tests.knowledge.helpers import SOURCES, data, found, learn
 from tests.knowledge.site import page
-from tests.support.model_server import call, say
+from tests.support.model_server import call, fail, hold, say
 from tests.support.waiting import wait_until
+from workers.models.turns import JournalPage
 from workers.submit import TurnRequest, submit_turn
 
 HANDBOOK = """
@@ -186,3 +190,49 @@ def test_passages_are_embedded_and_found_by_meaning(api, ask, model_server):
     wait_until(lambda: found(api, "refund")[:1] == [RETURNS])
 
     assert [piece["text"] for piece in data(ask("A refund?")[1], "retrieved")] == [RETURNS]
+
+
+def test_the_local_model_finds_a_passage_by_meaning(api, ask, model_server):
+    api.agent(server=model_server, memory={"semantic": {"embeddings": "local"}})
+    learn(api, text=f"{HANDBOOK}# Refunds\nRefunds are paid within 30 days of a return.")
+
+    def cited():
+        return ask("Can I get my money back?")[0]["sources"]
+
+    assert wait_until(cited, timeout=180)[0]["text"].startswith("Refunds")
+
+
+@pytest.mark.parametrize("known_at_first", [True, False])
+def test_a_replay_is_shown_what_the_first_attempt_was(api, model_server, known_at_first):
+    api.agent(server=model_server)
+    source = known_at_first and learn(api, text=HANDBOOK, name="Handbook")
+    changed = threading.Event()
+    model_server.script(call("list_notes"), lambda request: changed.wait(120) and fail(503))
+    model_server.respond = lambda request: "Noted."
+    turn = api.submit(QUESTION, visitor="ann")
+    interrupted = model_server.wait_for_requests(2)
+
+    if source:
+        api.ok("DELETE", f"{SOURCES}/{source['id']}")
+    else:
+        learn(api, text=HANDBOOK)
+    changed.set()
+
+    assert sources(api.ended(turn)) == ({("knowledge", "Handbook")} if source else set())
+    assert [request.text for request in model_server.requests[2:]] == [interrupted.text]
+
+
+def test_knowledge_and_datasets_cost_no_write_before_the_model_is_asked(api, model_server, tenant):
+    api.agent(server=model_server)
+    api.ok("PUT", "/datasets/d", PROFILE)
+    learn(api, text=HANDBOOK)
+    gate = threading.Event()
+    model_server.script(hold(gate))
+    turn = api.submit(QUESTION, visitor="ann")
+
+    assert data(model_server.wait_for_requests(1), "retrieved")
+    with tenant_scope(tenant.id):
+        written = JournalPage.objects.count()
+    gate.set()
+
+    assert (written, api.ended(turn)["status"]) == (0, "succeeded")

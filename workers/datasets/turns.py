@@ -15,7 +15,7 @@ from workers.datasets.events import save_and_announce
 
 def dataset_features(claim: Claim, journal: Journal) -> list[Feature]:
     # Journalled even when there are none: one that is defined later must not enter a replay.
-    stored = journal.read("datasets", None, lambda: claim.snapshot["datasets"])
+    stored = journal.read("datasets", None, lambda: claim.snapshot["datasets"], shared=False)
     if stored is None or claim.visitor_id is None:
         return []
     attended = claim.depth == 0 and claim.snapshot["visitor"]["kind"] != Visitor.Kind.SCHEDULE

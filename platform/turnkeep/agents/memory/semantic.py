@@ -40,10 +40,9 @@ def semantic(memory: Memory, knowledge: Knowledge | None) -> Feature:
     found: dict[str, list[Piece]] = {}
 
     def show_retrieved(turn: Turn[Any], step: Step, proceed: Proceed) -> Reply:
-        if not (knowledge or _uses_notes(turn, memory)):
-            return proceed(step)
-        if DATA_NOTICE not in step.instructions:  # Found or not, so that the cached prefix holds.
-            step = step.with_instructions(DATA_NOTICE)
+        may_find = knowledge or _uses_notes(turn, memory)
+        if may_find and DATA_NOTICE not in step.instructions:
+            step = step.with_instructions(DATA_NOTICE)  # Found or not, so the cached prefix holds.
         question = step.messages[0].content[: limits.MESSAGE.maximum]
         is_first_step = len(step.messages) == 1
         if is_first_step or question not in found:
@@ -62,7 +61,7 @@ def _retrieve(
     if not has_keywords(question):
         return []
     top_k = memory.semantic.top_k
-    passages = _passages(turn, knowledge, question, top_k) if knowledge else []
+    passages = _passages(turn, knowledge, question, top_k)
     notes = _notes(turn, step, question, top_k) if _uses_notes(turn, memory) else []
 
     # Each list keeps its own order, which is finer than relevance; relevance interleaves them.
@@ -77,11 +76,15 @@ def _uses_notes(turn: Turn[Any], memory: Memory) -> bool:
     return turn.has_notes and (memory.notes or memory.facts)
 
 
-def _passages(turn: Turn[Any], knowledge: Knowledge, question: str, limit: int) -> list[Piece]:
+def _passages(
+    turn: Turn[Any], knowledge: Knowledge | None, question: str, limit: int
+) -> list[Piece]:
+    """Journalled even with no knowledge: a replay must not turn on whether there is some by now."""
     found = turn.journal.read(
         "knowledge.find",
         [question, limit],
-        lambda: [asdict(piece) for piece in knowledge.find(question, limit)],
+        lambda: [asdict(piece) for piece in knowledge.find(question, limit)] if knowledge else [],
+        shared=False,
     )
     return [Piece(**fields) for fields in found]
 
