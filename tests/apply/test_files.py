@@ -137,6 +137,14 @@ def test_another_tools_agent_loads_with_a_warning_for_each_ignored_key(read, nam
         assert f"{key}: ignored" in warning
 
 
+def test_a_key_with_a_word_added_is_another_tools_and_no_typo(read):
+    text = 'max_new_tokens = 9\nmodel_id = "m"\nsystem_instructions = "Hi"\ndataset_path = "d"\n'
+    folder = read("agents/a.toml", text)
+
+    assert folder.agents["a"].spec.model_dump(exclude_unset=True) == {"max_tokens": 9}
+    assert len(folder.warnings) == 3
+
+
 words = (
     st.text(st.characters(exclude_categories=["C"]), min_size=1, max_size=12)
     .map(str.strip)

@@ -15,6 +15,7 @@ _KEYS = (*AgentSpec.model_fields, "knowledge")
 _SPELLINGS = {bare(key): key for key in _KEYS} | {
     "maxoutputtokens": "max_tokens",
     "maxcompletiontokens": "max_tokens",
+    "maxnewtokens": "max_tokens",
 }
 _TYPO = 0.8
 _NO_TYPOS = ("mode",)
@@ -45,7 +46,7 @@ def read_agent(file: ParsedFile) -> AgentFile:
             warnings.append(model_ignored(file))
         elif key is not None:
             known[key] = value
-        elif place[-1] not in _NO_TYPOS and (meant := likely_key(place[-1], _KEYS, cutoff=_TYPO)):
+        elif meant := _misspelt(place[-1]):
             mistakes.append(file.remark(place, f"there is no such key. Did you mean {meant!r}?"))
         else:
             warnings.append(file.remark(place, "ignored: Turnkeep has no such setting."))
@@ -61,6 +62,12 @@ def model_ignored(file: ParsedFile) -> str:
     return file.remark(
         ["model"], "ignored: it is not PROVIDER/MODEL of this tenant, so its default model serves."
     )
+
+
+def _misspelt(key: str) -> str | None:
+    """The key that was meant. One with a word added, such as `model_id`, is another tool's."""
+    alike = [known for known in _KEYS if abs(len(bare(known)) - len(bare(key))) <= 1]
+    return None if key in _NO_TYPOS else likely_key(key, alike, cutoff=_TYPO)
 
 
 def _entries(content: dict[str, Json]) -> list[tuple[tuple[str, ...], Json]]:
