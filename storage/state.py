@@ -25,7 +25,8 @@ def merge_state(visitor_id: int, agent_id: int, changed: dict[str, Json]) -> Non
     """Write the changed fields and leave the rest, even those no longer declared."""
     if not changed:
         return
-    split = VisitorState(data=changed)
+    split = VisitorState()
+    split.data = changed
     small, large = Jsonb(split.small), Jsonb(split.large)
     _MERGE.run(visitor=visitor_id, agent=agent_id, names=[*changed], small=small, large=large)
 

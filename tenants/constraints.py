@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from django.db.backends.base.schema import BaseDatabaseSchemaEditor
-from django.db.models import BaseConstraint, Model
+from django.db.models import BaseConstraint
 
 # The subqueries make Postgres read the setting once per statement instead of once per row.
 # After a transaction the setting is '', not NULL.
@@ -24,7 +23,7 @@ class DeferredConstraint(BaseConstraint):
     def statements(self, table: str) -> list[str]:
         raise NotImplementedError
 
-    def create_sql(self, model: type[Model], schema_editor: BaseDatabaseSchemaEditor) -> Any:
+    def create_sql(self, model: Any, schema_editor: Any) -> Any:
         table = schema_editor.quote_name(model._meta.db_table)
         schema_editor.deferred_sql.extend(self.statements(table))
 
@@ -50,7 +49,7 @@ class RowSecurity(DeferredConstraint):
             f"CREATE POLICY {self.name} ON {table} USING ({_POLICY.format(**self.options)})",
         ]
 
-    def remove_sql(self, model: type[Model], schema_editor: BaseDatabaseSchemaEditor) -> Any:
+    def remove_sql(self, model: Any, schema_editor: Any) -> Any:
         return f"DROP POLICY {self.name} ON {schema_editor.quote_name(model._meta.db_table)}"
 
 
@@ -71,6 +70,6 @@ class SameTenant(DeferredConstraint):
             f"{add} ({column}, tenant_id) REFERENCES {target} (id, tenant_id) ON DELETE {action}",
         ]
 
-    def remove_sql(self, model: type[Model], schema_editor: BaseDatabaseSchemaEditor) -> Any:
+    def remove_sql(self, model: Any, schema_editor: Any) -> Any:
         table = schema_editor.quote_name(model._meta.db_table)
         return f"ALTER TABLE {table} DROP CONSTRAINT {self.name}"

@@ -62,7 +62,7 @@ def _request(job: FollowUp, claim: Claim, turn: Turn[Any]) -> TurnRequest:
     return TurnRequest(
         agent=job.agent,
         message=job.message,
-        visitor=turn.visitor and VisitorName(turn.visitor.name, turn.visitor.kind),
+        visitor=VisitorName(turn.visitor.name, turn.visitor.kind) if turn.visitor else None,
         run_at=job.run_at,
         options={} if job.output_schema is None else TurnOptions(output_schema=job.output_schema),
         channel="follow-up",

@@ -5,14 +5,15 @@ from typing import Any
 from django.core.asgi import get_asgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "turnkeep.settings")
-_console = get_asgi_application()
+_console: Any = get_asgi_application()
 
 from django.urls import get_resolver  # noqa: E402
 
 from turnkeep.web.bodies import Receive, Send, limit_bodies  # noqa: E402
 from turnkeep.web.handlers import BareHandler, static_files  # noqa: E402
 
-_bare, _static = BareHandler(), static_files()
+_bare: Any = BareHandler()
+_static = static_files()
 get_resolver().check()  # Import every view now, not during the first request.
 gc.freeze()  # Or every full collection would walk all of that.
 

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from django.db.backends.base.schema import BaseDatabaseSchemaEditor
-from django.db.models import Model
-
 from tenants.constraints import DeferredConstraint
 
 BLOCK_DOCUMENTS = 1_000
@@ -74,7 +71,7 @@ class Unindexed(DeferredConstraint):
             f" FOR EACH ROW WHEN (OLD.position <> NEW.position) EXECUTE FUNCTION {moved}()",
         ]
 
-    def remove_sql(self, model: type[Model], schema_editor: BaseDatabaseSchemaEditor) -> Any:
+    def remove_sql(self, model: Any, schema_editor: Any) -> Any:
         return f"DROP FUNCTION {self.name}_deleted, {self.name}_moved CASCADE"
 
 
@@ -84,6 +81,6 @@ class WideRows(DeferredConstraint):
     def statements(self, table: str) -> list[str]:
         return [f"ALTER TABLE {table} SET (toast_tuple_target = 8160)"]
 
-    def remove_sql(self, model: type[Model], schema_editor: BaseDatabaseSchemaEditor) -> Any:
+    def remove_sql(self, model: Any, schema_editor: Any) -> Any:
         table = schema_editor.quote_name(model._meta.db_table)
         return f"ALTER TABLE {table} RESET (toast_tuple_target)"

@@ -20,7 +20,7 @@ signals.worker_shutting_down.connect(lambda **_: _draining.set(), weak=False)
 @app.task(name=WAKE_UP, bind=True)
 def wake_up(task: "Task[Any, None]") -> None:
     """Run turns in this slot until none is ready."""
-    lane = (task.request.delivery_info or {})["routing_key"]
+    lane = str((task.request.delivery_info or {})["routing_key"])
     try:
         while not _draining.is_set() and (claim := claim_turn(lane)):
             with holding(claim) as lease:

@@ -18,7 +18,7 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 def check_schema(schema: dict[str, Json], field: str) -> dict[str, Json]:
-    schema = clean_json(schema, field)
+    schema = dict(clean_json(schema, field))
     if not isinstance(schema.get("$schema", ""), str):
         raise InvalidInput(f"{field}: `$schema` must be text.")
     try:

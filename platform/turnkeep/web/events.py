@@ -54,21 +54,25 @@ async def in_scope(tenant_id: int, work: Callable[[], T]) -> T:
 
 
 async def follow(
-    tenant_id: int, turn_id: UUID, last_event_id: str = ""
+    tenant_id: int, turn_id: UUID, last_event_id: str = "", *, is_open: bool = False
 ) -> AsyncGenerator[TurnEvent, None]:
-    """The turn's events after `last_event_id`. The caller has checked who may see it."""
+    """The turn's events after `last_event_id`. The caller has checked who may see it.
+
+    `is_open` says that the caller has just seen that the turn has not ended.
+    """
     reader = _Reader(turn_id, last_event_id)
     pause: float = 1
     silent = False
     while True:
         try:
-            is_open = silent and await _is_open(tenant_id, turn_id)
+            is_open = is_open or (silent and await _is_open(tenant_id, turn_id))
             ended = None if is_open else await in_scope(tenant_id, lambda: _if_ended(turn_id))
         except NotFound:
             yield TurnEvent("error")
             return
         except (OperationalError, InterfaceError):
             ended, pause = None, 1
+        is_open = False
         if ended:
             with suppress(RedisError):
                 for event in await reader.read(wait=None) or ():

@@ -34,7 +34,7 @@ class AgentOut(BaseModel):
 def _present(agent: Agent) -> AgentOut:
     fields = {name: getattr(agent, name) for name in AgentOut.model_fields}
     given = {name: None if value == "" else value for name, value in fields.items()}
-    return AgentOut(**{**given, "memory": effective_memory(agent)})
+    return AgentOut.model_validate({**given, "memory": effective_memory(agent)})
 
 
 @router.get("/agents", response=Page[AgentOut])
