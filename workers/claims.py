@@ -50,7 +50,8 @@ _CLAIM = Statement("""
         LIMIT 1
     )
     UPDATE workers_turn AS turn
-    SET stage = 'running', attempt = attempt + 1, started_at = coalesce(started_at, now()),
+    SET stage = 'running', attempt = attempt + 1,
+        started_at = coalesce(started_at, clock_timestamp()),
         deadline = coalesce(deadline, now() + make_interval(secs => %(allowed)s)),
         due_at = least(
             now() + make_interval(secs => least(%(lease)s, %(allowed)s)), deadline

@@ -15,6 +15,7 @@ MEASURES = {
     "archive": "time per turn with a million finished turns stored",
     "concurrency": "300 turns in flight in one worker",
     "latency": "first token, and start delays behind another tenant's backlog",
+    "claims": "passing over a paused tenant",
 }
 
 
