@@ -115,8 +115,8 @@ def test_shared_files_and_the_shared_store_stay(api, tenant):
     assert [child["name"] for child in api.items("/store")] == ["orders"]
 
 
-def test_erasing_a_widget_visitor_revokes_their_token(stack, api, marker):
-    origin = "https://shop.example"
+def test_erasing_a_widget_visitor_revokes_their_token(stack, api, model_server, marker):
+    origin = f"http://{model_server.address}"
     api.agent()
     key = api.ok("POST", "/widgets", {"agent": "bot", "origins": [origin]})["key"]
     base = f"{stack.url}/widget/{key}"

@@ -9,6 +9,7 @@ from tenants.visitors import VisitorName
 from tests.privacy.support import places_holding
 from tests.support.waiting import wait_until
 from workers.models.turns import Attempt, Conversation, Turn
+from workers.models.webhooks import Delivery
 from workers.privacy.retention import expire_a_batch
 from workers.submit import TurnRequest, submit_turn
 
@@ -33,8 +34,9 @@ def read(tenant, rows, field):
         return sorted(rows.values_list(field, flat=True))
 
 
-def test_turn_details_go_and_the_conversation_stays(api, tenant, change):
+def test_turn_details_go_and_the_conversation_stays(api, tenant, change, model_server):
     api.agent()
+    api.ok("PUT", "/webhooks/crm", {"url": model_server.openai_url, "events": ["turn.succeeded"]})
     old, new = (api.say(f"Remember that I like {it}", visitor="ada") for it in ("tea", "jam"))
     change(Attempt.objects.filter(turn=old["id"]), ended_at=days_ago(8))
     change(Attempt.objects.filter(turn=new["id"]), ended_at=days_ago(6))
@@ -45,6 +47,12 @@ def test_turn_details_go_and_the_conversation_stays(api, tenant, change):
     assert old["changes"]
     assert api.ended(old) == old | {"changes": []}
     assert api.ended(new) == new
+    with tenant_scope(tenant.id):
+        sent = [
+            (each.data["reply"], each.data["changes"]) for each in Delivery.objects.order_by("id")
+        ]
+    api.ok("DELETE", "/webhooks/crm")  # Or its retries would reach later tests.
+    assert sent == [(old["reply"], []), (new["reply"], new["changes"])]
     assert len(api.items(f"/conversations/{old['conversation']}/messages")) == 2
 
 

@@ -1,7 +1,7 @@
 """Erasing visitors and conversations. Rows go in one transaction, most of them by cascade."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -20,13 +20,19 @@ from workers.order import advance
 from workers.privacy.traces import note_traces, remove_traces
 
 
-def erase_visitor(tenant_id: int, visitor_id: int) -> None:
-    """Everything held about them. A turn of theirs that is running can no longer commit."""
+def erase_visitor(
+    tenant_id: int, visitor_id: int, *, record: Callable[[], None] = lambda: None
+) -> None:
+    """Everything held about them. A turn of theirs that is running can no longer commit.
+
+    `record` runs in the erasing transaction, for an audit entry.
+    """
     with tenant_scope(tenant_id):
         # The full lock also waits for whoever is adding a row that refers to them.
         if not Visitor.objects.filter(id=visitor_id).select_for_update().exists():
             return
         erasure = delete_visitors([visitor_id])
+        record()
     remove_traces(erasure)
 
 
@@ -61,10 +67,15 @@ def delete_conversations(ids: Collection[UUID]) -> Erasure:
     erasure, made = note_traces(turns), _files_made_by(turns)
     owners = set(conversations.values_list("visitor", flat=True))
     conversations.delete()
-    theirs = Q(visitor__in=owners - {None}) | (Q(visitor=None) if None in owners else Q())
-    Delivery.objects.filter(theirs, data__conversation__in=list(map(str, ids))).delete()
+    deliveries_about(owners).filter(data__conversation__in=list(map(str, ids))).delete()
     files.discard_drafts(files.drafts().filter(id__in=made), at_once=True)
     return erasure
+
+
+def deliveries_about(owners: set[int | None]) -> QuerySet[Delivery]:
+    """Narrows a search of `data`, which has no index. `None` stands for no visitor."""
+    theirs = Q(visitor__in=owners - {None}) | (Q(visitor=None) if None in owners else Q())
+    return Delivery.objects.filter(theirs)
 
 
 def _files_made_by(turns: QuerySet[Turn]) -> list[UUID]:

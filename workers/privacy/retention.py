@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, Func, JSONField, OuterRef, Q, Value
 from django.utils import timezone
 
 from tenants.models import Tenant, Visitor
 from tenants.scope import tenant_scope
 from workers.models.turns import ENDED, Attempt, Conversation, Turn
-from workers.privacy.erasing import delete_conversations, delete_visitors
+from workers.privacy.erasing import delete_conversations, delete_visitors, deliveries_about
 from workers.privacy.traces import settle
 
 BATCH = 200
+_NO_DETAILS: dict[str, list[object]] = {"changes": [], "sources": []}
 
 
 def expire_a_batch(tenant: Tenant) -> bool:
@@ -62,11 +64,19 @@ def _delete_idle_conversations(tenant_id: int, cutoff: datetime) -> int:
 
 def _clear_turn_details(tenant_id: int, cutoff: datetime) -> int:
     with tenant_scope(tenant_id):
-        old = list(Attempt.objects.filter(ended_at__lt=cutoff).only("turn", "outcome")[:BATCH])
-        committed = [each.turn_id for each in old if each.outcome == Attempt.Outcome.SUCCEEDED]
-        Turn.objects.filter(id__in=committed).update(changes=[], sources=[])
-        Attempt.objects.filter(id__in=[each.id for each in old]).delete()
+        old = dict(Attempt.objects.filter(ended_at__lt=cutoff).values_list("id", "turn")[:BATCH])
+        Attempt.objects.filter(id__in=old).delete()
+        newer = Attempt.objects.filter(turn=OuterRef("id"))
+        bare = Turn.objects.filter(id__in=old.values(), stage__in=ENDED).exclude(Exists(newer))
+        _clear_reports(dict(bare.values_list("id", "visitor")))
     return len(old)
+
+
+def _clear_reports(owners: dict[UUID, int | None]) -> None:
+    """Of these turns, and of the copies in the webhook delivery log."""
+    Turn.objects.filter(id__in=owners).update(**_NO_DETAILS)
+    copies = deliveries_about(set(owners.values())).filter(data__id__in=list(map(str, owners)))
+    copies.update(data=Func("data", Value(_NO_DETAILS, JSONField()), function="jsonb_concat"))
 
 
 def _days_ago(days: int) -> datetime:

@@ -100,9 +100,7 @@ class VisitorAdmin(ConsoleAdmin):
         return download(export_visitor(access.tenant_id, visitor.id), name="visitor.json")
 
     def carry_out_removal(self, access: Access, row: Visitor) -> None:
-        erase_visitor(access.tenant_id, row.id)
-        with access.scope():
-            audit.record_erasure(access, row.id)
+        erase_visitor(access.tenant_id, row.id, record=lambda: audit.record_erasure(access, row.id))
 
 
 def _comparisons(visitor: Visitor) -> Iterator[dict[str, Any]]:
