@@ -14,7 +14,7 @@ from workers.models.turns import QUEUED, Turn
 from workers.models.usage import DailyUsage
 from workers.usage import review_budget
 
-_COUNTS = ("turns", "failed_turns", "input_tokens", "output_tokens", "estimated_tokens")
+COUNTS = ("turns", "failed_turns", "input_tokens", "output_tokens", "estimated_tokens")
 
 
 class DayUsage(BaseModel):
@@ -57,7 +57,7 @@ def daily_usage(
     rows = DailyUsage.objects.filter(**{k: v for k, v in wanted.items() if v is not None})
     if after:
         rows = rows.filter(Q(day__lt=after[0]) | Q(day=after[0], agent__gt=after[1]))
-    sums = rows.values("day", "agent").annotate(*(Sum(name) for name in _COUNTS))
+    sums = rows.values("day", "agent").annotate(*(Sum(name) for name in COUNTS))
     with tenant_scope(tenant_id):
         found: list[Any] = list(sums.order_by("-day", "agent")[:limit])
     return [

@@ -13,7 +13,6 @@ from workers.models.usage import DailyUsage
 from workers.models.webhooks import Delivery
 
 STEP_TOKENS = 15
-ORIGIN = "https://shop.example"
 
 
 def budget(api):
@@ -118,10 +117,11 @@ def test_a_pause_holds_one_tenants_jobs(api, other_api, limit):
 @pytest.mark.parametrize("obstacle", [{"paused": True}, {"daily_token_budget": 0}])
 def test_the_widget_declines_without_giving_the_reason(stack, api, model_server, limit, obstacle):
     api.agent(server=model_server)
-    key = api.ok("POST", "/widgets", {"agent": "bot", "origins": [ORIGIN]})["key"]
+    origin = f"http://{model_server.address}"
+    key = api.ok("POST", "/widgets", {"agent": "bot", "origins": [origin]})["key"]
     limit(**obstacle)
     with httpx2.Client(
-        base_url=f"{stack.url}/widget/{key}", headers={"Origin": ORIGIN}, timeout=60
+        base_url=f"{stack.url}/widget/{key}", headers={"Origin": origin}, timeout=60
     ) as widget:
         token = widget.post("/session", json={}).json()["token"]
         widget.headers["Authorization"] = f"Bearer {token}"

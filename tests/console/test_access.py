@@ -111,7 +111,8 @@ def test_the_role_follows_the_switch_and_an_open_form_keeps_its_tenant(world, ow
     owner.post("/admin/switch/", {"_tenant": world.name})
     form = owner.fields(url_of(Agent, "add"))
 
-    switched = owner.post("/admin/switch/", {"_tenant": second.name, "next": "//shop.example"})
+    elsewhere = world.one(Provider).base_url.removeprefix("http:")
+    switched = owner.post("/admin/switch/", {"_tenant": second.name, "next": elsewhere})
     assert switched["Location"] == "/admin/"
     assert owner.get(url_of(Agent, "add")).status_code == 403
     assert url_of(world.one(Agent)) not in owner.read(url_of(Agent))

@@ -12,10 +12,12 @@ from storage.models.notes import Note
 from storage.models.state import VisitorState
 from storage.models.store import Entry
 from storage.notes import StoredNotes
-from tenants.models import EnvVariable, Provider, Tenant, Visitor
+from storage.state import merge_state
+from tenants.models import EnvVariable, Member, Provider, Tenant, Visitor
 from tests.console.world import body_of, errors_of
 from turnkeep.agents.config import Memory
 from turnkeep.agents.datasets.definition import Definition, Field
+from turnkeep.agents.errors import Conflict
 from turnkeep.agents.notes import NoteFilter
 from turnkeep.agents.store.keys import visitor_prefix
 from turnkeep.console.display import url_of
@@ -26,7 +28,7 @@ from turnkeep.console.pages.widgets import WidgetForm
 from workers.agents import AgentSpec
 from workers.models.agents import Agent
 from workers.models.schedules import Schedule
-from workers.models.webhooks import Webhook
+from workers.models.webhooks import Delivery, Webhook
 from workers.models.widgets import Widget
 from workers.tools.specs import HttpTool, McpServer, stored_tools
 from workers.widgets import WidgetSpec
@@ -37,6 +39,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consu
 def rows(prefix, *given):
     fields = {f"{prefix}-{n}-{k}": v for n, row in enumerate(given) for k, v in row.items()}
     return fields | {f"{prefix}-TOTAL_FORMS": len(given)}
+
+
+def refuse(*arguments):
+    raise Conflict("Not now.")
 
 
 def stored(world, key):
@@ -103,8 +109,49 @@ def test_an_agent_from_plain_fields(world, owner, model_server):
     assert agent.state == {"count": {"type": "integer", "default": 2}}
     assert agent.tools[0]["headers"] == {"Authorization": "Bearer {{env.TOKEN}}"}
 
-    owner.save(url_of(agent), **{"http-0-DELETE": "on"})
+    server = {"url": model_server.openai_url, "timeout": 5, "allow": "find\r\nbook", "widget": "on"}
+    owner.save(url_of(agent), **{"http-0-DELETE": "on"}, **rows("mcp", server))
+    owner.save(url_of(agent))
+    assert stored_tools(world.all(Agent, slug="desk")[0].tools) == [
+        McpServer(type="mcp", url=server["url"], timeout=5, allow=["find", "book"], widget=True)
+    ]
+    assert "find, book" in world.login("viewer").read(url_of(agent))
+
+    owner.save(url_of(agent), **{"mcp-0-DELETE": "on"})
     assert world.all(Agent, slug="desk")[0].tools == []
+
+
+def test_secrets_are_renewed_and_work_is_done_again_with_an_entry_each(world, owner):
+    for model, field in [(Widget, "identity_secret"), (Webhook, "secret")]:
+        before = world.one(model)
+        shown = body_of(owner.post(url_of(before, "rotate")))
+        secret = getattr(world.one(model), field)
+        assert secret != getattr(before, field)
+        assert secret in shown
+        assert secret not in owner.read(url_of(before))
+
+    delivery, source = world.one(Delivery), world.one(Source)
+    assert "on its way" in owner.post(url_of(delivery, "redeliver"), follow=True).text
+    assert world.one(Delivery).queued_at > delivery.queued_at
+    assert "being read again" in owner.post(url_of(source, "refresh"), follow=True).text
+    assert world.one(Source).run > source.run
+
+    actions = [entry.action for entry in world.all(AuditEntry, actor=str(owner.user))]
+    assert actions == ["changed", "changed", "sent again", "refreshed"]
+
+
+def test_a_login_is_logged_for_its_tenant_and_for_the_installation(world, owner, root):
+    name = f"new-{world.name}"
+    owner.save(url_of(Member, "add"), username=name, role="editor")
+    (member,) = world.all(Member, user__username=name)
+    root.post(url_of(member.user, "delete"), {"_tenant": "*"})
+
+    def story(entries):
+        return [(entry.action, entry.detail) for entry in entries]
+
+    assert story(world.all(AuditEntry, label=name)) == [("added", "role: editor"), ("deleted", "")]
+    overall = InstallationEntry.objects.filter(label=name).order_by("id")
+    assert story(overall) == [("added", f"in {world.name}"), ("deleted", "")]
 
 
 def test_a_refusal_lands_on_its_field_and_nothing_is_lost(world, owner):
@@ -179,7 +226,7 @@ def test_editing_state_keeps_what_changed_meanwhile(world, owner):
     state = world.one(VisitorState)
     form = owner.fields(url_of(state))
     with world.scope():
-        VisitorState.objects.update(data=state.data | {"visits": 4})
+        merge_state(state.visitor_id, state.agent_id, {"visits": 4})
     assert errors_of(owner.post(url_of(state), form | {"visits": '"many"'}))
     owner.post(url_of(state), form | {"tone": '"warm"'})
     assert world.one(VisitorState).data == {"visits": 4, "tone": "warm"}
@@ -239,6 +286,23 @@ def test_knowledge_takes_exactly_one_kind_of_source(world, owner, model_server):
     assert errors_of(owner.submit(add, text="Open at nine.", url=model_server.openai_url))
     owner.save(add, file=SimpleUploadedFile("hours.md", b"Open at nine."))
     assert [source.name for source in world.all(Source, kind="file")] == ["hours.md"]
+
+
+def test_an_upload_is_logged_once_even_if_its_source_is_refused(world, owner, monkeypatch):
+    owner.save(url_of(StoredFile, "add"), file=SimpleUploadedFile("a.md", b"A"))
+    monkeypatch.setattr("workers.knowledge.add_source", refuse)
+    assert errors_of(owner.submit(url_of(Source, "add"), file=SimpleUploadedFile("b.md", b"B")))
+
+    uploaded = {str(file.id) for file in world.all(StoredFile, name__endswith=".md")}
+    logged = [entry.object_id for entry in world.all(AuditEntry, actor=str(owner.user))]
+    assert (len(logged), set(logged)) == (2, uploaded)
+
+
+def test_a_visitor_is_not_erased_without_an_entry(world, owner, monkeypatch):
+    visitor = world.one(Visitor)
+    monkeypatch.setattr("turnkeep.console.audit.record_erasure", refuse)
+    assert "Not now." in body_of(owner.post(url_of(visitor, "delete"), {"typed": "erase"}))
+    assert world.all(Visitor) == [visitor]
 
 
 def test_erasing_a_visitor_leaves_nothing_in_the_audit_log(world, owner):

@@ -186,7 +186,7 @@ def _configure(name, text, secret, server_url):
     agent = save_agent(name, AgentSpec(label=text, instructions=text, state=state, tools=[tool]))
     add_source(agent, SourceSpec(text=text))
     Source.objects.update(status="ready", stage="done", due_at=None)
-    create_widget(WidgetSpec(agent=name, origins=["https://shop.example"], title=text))
+    create_widget(WidgetSpec(agent=name, origins=[server_url.removesuffix("/v1")], title=text))
     save_schedule(slug=name, agent=name, message=text, cron="0 0 1 1 *", enabled=False)
     hook = save_webhook(slug=name, url=f"{server_url}/{secret}", events=["dataset.expired"])
     Delivery.objects.create(

@@ -90,11 +90,12 @@ def test_a_live_system_round_trips_to_other_services_and_another_key(
 
 
 def test_a_backup_restores_into_a_new_home_whose_key_can_then_be_rotated(
-    private_stack, machine, tmp_path
+    private_stack, machine, model_server, tmp_path
 ):
     source, archive = private_stack(parts=["web"]), tmp_path / "backup"
     api = Api.for_new_tenant(source)
-    api.ok("PUT", "/providers/openai", {"kind": "openai", "api_key": "hunter2"})
+    provider = {"kind": "openai", "base_url": model_server.openai_url, "api_key": "hunter2"}
+    api.ok("PUT", "/providers/openai", provider)
     api.post("/files", files={"file": ("kept", b"kept")}).raise_for_status()
     assert "holds the key" in source.cli("backup", archive).stdout
 
@@ -129,7 +130,8 @@ def test_rotation_renews_every_secret_and_the_journals(private_stack, model_serv
     api = Api.for_new_tenant(stack)
     unfinished = start_a_signer(stack, api, model_server, gate)
     api.ok("PUT", "/webhooks/hook", {"url": model_server.openai_url, "events": ["turn.failed"]})
-    widget = api.ok("POST", "/widgets", {"agent": "signer", "origins": ["https://shop.example"]})
+    origins = [f"http://{model_server.address}"]
+    widget = api.ok("POST", "/widgets", {"agent": "signer", "origins": origins})
     stack.kill(*PARTS)
     stack.env["TURNKEEP_ENCRYPTION_KEYS"] = NEW_KEY
     assert "Add the old key" in refusal(stack.cli("rotate-key", check=False))

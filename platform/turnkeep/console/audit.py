@@ -25,7 +25,7 @@ def record(
     if isinstance(subject, Tenant):
         AuditEntry.objects.create(tenant_id=subject.pk, **fields)
     elif isinstance(subject, TenantModel):
-        AuditEntry.objects.create(visitor_id=visitor_id, **fields)
+        AuditEntry.objects.create(tenant_id=subject.tenant_id, visitor_id=visitor_id, **fields)
     else:
         InstallationEntry.objects.create(**fields)
 

@@ -12,6 +12,7 @@ from storage import files
 from storage.models.files import StoredFile
 from storage.models.knowledge import Source
 from storage.models.store import Entry
+from turnkeep.console import audit
 from turnkeep.console.access import access_of
 from turnkeep.console.base import ConsoleAdmin, Removal, column
 from turnkeep.console.display import name_of, url_of
@@ -34,6 +35,9 @@ class Uploading(ConsoleForm):
         if upload := self.cleaned_data["file"]:
             name, tenant_id = self.cleaned_data["file_name"] or upload.name, self.access.tenant_id
             self.uploaded = files.upload_file(tenant_id=tenant_id, name=name, data=upload)
+            # The file stays even if the rest of the form is then refused.
+            with self.access.scope():
+                audit.record(self.access, "added", self.uploaded)
 
 
 class UploadForm(Uploading):
@@ -42,6 +46,9 @@ class UploadForm(Uploading):
     def save(self) -> StoredFile:
         assert self.uploaded
         return self.uploaded
+
+    def log(self, saved: Any) -> None:
+        """`prepare` has logged it."""
 
 
 @admin.register(StoredFile)

@@ -69,6 +69,13 @@ class NewMemberForm(MemberForm):
             raise Conflict("username: it is taken. Only a superuser can add an existing login.")
         return Member.objects.create(user=user, role=self.cleaned_data["role"])
 
+    def log(self, saved: Any) -> None:
+        audit.record(self.access, "added", saved, label=str(saved.user), detail=self.changes())
+        if self.secrets:
+            # Whoever made a login has seen its password, which matters before it gets more roles.
+            made_in = f"in {saved.tenant.slug}"
+            audit.record(self.access, "added", saved.user, label=str(saved.user), detail=made_in)
+
 
 @admin.register(Member)
 class MemberAdmin(ConsoleAdmin):
@@ -166,6 +173,8 @@ class UserAdmin(ConsoleAdmin):
     def carry_out_removal(self, access: Access, row: User) -> None:
         with all_tenants(reason="a login's roles in every tenant go with it"):
             audit.record(access, "deleted", row, label=row.username)
+            for member in Member.objects.filter(user=row):
+                audit.record(access, "deleted", member, label=row.username)
             row.delete()
 
 

@@ -19,10 +19,9 @@ from turnkeep.console.rendering import Button, page
 from turnkeep.console.routes import Route
 from turnkeep.web.spreadsheets import csv_response
 from workers.models.usage import DailyUsage
-from workers.usage_report import daily_usage
+from workers.usage_report import COUNTS, daily_usage
 
 SHOWN_ROWS = 500
-_COUNTS = ("turns", "failed_turns", "input_tokens", "output_tokens", "estimated_tokens")
 
 
 class Period(forms.Form):
@@ -40,7 +39,7 @@ class Period(forms.Form):
 @admin.register(DailyUsage)
 class UsageAdmin(ConsoleAdmin):
     title = "Usage"
-    facts = ("day", "agent", *_COUNTS)
+    facts = ("day", "agent", *COUNTS)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         access, period = access_of(request), Period(request)
@@ -52,19 +51,17 @@ class UsageAdmin(ConsoleAdmin):
             self.title,
             buttons=[Button("Export CSV", export, "download")],
             period=period,
-            rows=[
-                (row["day"], row["name"], [row[n] for n in _COUNTS]) for row in rows[:SHOWN_ROWS]
-            ],
+            rows=[(row["day"], row["name"], [row[n] for n in COUNTS]) for row in rows[:SHOWN_ROWS]],
             has_more=len(rows) > SHOWN_ROWS,
-            totals=[sum(row[name] for row in rows) for name in _COUNTS],
+            totals=[sum(row[name] for row in rows) for name in COUNTS],
         )
 
     @Route("usage.csv")
     def export(self, request: HttpRequest) -> HttpResponseBase:
         tenant = access_of(request).tenant
-        header = ["day", "agent" if tenant else "tenant", *_COUNTS]
+        header = ["day", "agent" if tenant else "tenant", *COUNTS]
         rows = [
-            [row["day"].isoformat(), row["name"], *(row[name] for name in _COUNTS)]
+            [row["day"].isoformat(), row["name"], *(row[name] for name in COUNTS)]
             for row in _rows(tenant, Period(request))
         ]
         return csv_response([header, *rows], name="usage.csv")
@@ -77,5 +74,5 @@ def _rows(tenant: Tenant | None, period: Period) -> list[dict[str, Any]]:
         days = daily_usage(tenant.id, since=since, until=until)
         return [vars(row) | {"name": row.agent} for row in days]
     rows = DailyUsage.objects.filter(day__range=(since, until)).values_list("day", "tenant__slug")
-    sums = rows.annotate(*(Sum(name) for name in _COUNTS)).order_by("-day", "tenant__slug")
-    return [dict(zip(("day", "name", *_COUNTS), row, strict=True)) for row in sums]
+    sums = rows.annotate(*(Sum(name) for name in COUNTS)).order_by("-day", "tenant__slug")
+    return [dict(zip(("day", "name", *COUNTS), row, strict=True)) for row in sums]
