@@ -65,7 +65,7 @@ def delete_conversations(ids: Collection[UUID]) -> Erasure:
     conversations = Conversation.objects.filter(id__in=ids)
     turns = Turn.objects.filter(conversation__in=ids)
     erasure, made = note_traces(turns), _files_made_by(turns)
-    owners = set(conversations.values_list("visitor", flat=True))
+    owners: set[int | None] = set(conversations.values_list("visitor", flat=True))
     conversations.delete()
     deliveries_about(owners).filter(data__conversation__in=list(map(str, ids))).delete()
     files.discard_drafts(files.drafts().filter(id__in=made), at_once=True)
