@@ -28,7 +28,9 @@ courier = Agent("courier")
 def take_order(turn, message):
     traps.log_start(message, _this_thread.attempt, os.getpid(), time.time())
     turn.state.count += 1
-    return f"{turn.ask(message)} Count {turn.state.count}."
+    reply = f"{turn.ask(message)} Count {turn.state.count}."
+    _this_thread.will_commit = True
+    return reply
 
 
 @clerk.middleware
@@ -67,13 +69,14 @@ def _add_one(total):
 
 
 def _assemble_and_note_the_attempt(lease, audience):
-    _this_thread.attempt = lease.claim.attempt
+    _this_thread.attempt, _this_thread.will_commit = lease.claim.attempt, False
     return assemble(lease, audience)
 
 
 def _persist_after_a_pause(lease, write):
     """The runner has looked at its lease for the last time, so only the fence can stop it now."""
-    traps.freeze_if_set(traps.BEFORE_COMMIT)
+    if _this_thread.will_commit:
+        traps.freeze_if_set(traps.BEFORE_COMMIT)
     return persist(lease, write)
 
 
