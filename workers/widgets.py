@@ -13,6 +13,7 @@ from django.conf import settings
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from turnkeep.agents.errors import InvalidInput, NotFound
+from turnkeep.agents.validation import validated
 from turnkeep.agents.values import clean_json, shorten
 from workers.agents import get_agent
 from workers.models.agents import Agent
@@ -48,7 +49,9 @@ def create_widget(spec: WidgetSpec) -> Widget:
 
 def update_widget(widget: Widget, spec: WidgetSpec) -> Widget:
     """Replace its settings. The key and the secret stay."""
-    fields = clean_json(spec.model_dump()) | {
+    # Cleaning can empty a line, so what is left is checked again.
+    spec = validated(WidgetSpec, clean_json(spec.model_dump()))
+    fields = spec.model_dump() | {
         "agent": get_agent(spec.agent),
         "origins": clean_origins(spec.origins),
         "color": clean_color(spec.color),

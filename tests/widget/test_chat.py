@@ -56,6 +56,14 @@ def test_sending_again_never_doubles_a_message(widget, visitor, widget_visitor):
     assert widget_visitor(widget).submit("Hi", headers=key) != turns[0]
 
 
+def test_a_merge_keeps_both_turns_that_have_one_key(widget, visitor, widget_visitor):
+    key = {"Idempotency-Key": "1"}
+    users = widget_visitor(widget, "u1").submit("As a user", headers=key)
+    anonymous = visitor.submit("Before signing in", headers=key)
+    assert visitor.start("u1").submit("As a user", headers=key) == users
+    assert visitor.ended(anonymous)["status"] == "succeeded"
+
+
 def test_history_is_paged_from_its_end_and_a_new_conversation_is_empty(visitor):
     visitor.say("a\0b")
     visitor.say("Two")

@@ -1,6 +1,9 @@
 """The main job, as a newcomer meets it: `turnkeep up`, the demo page, and a restart."""
 
+import json
 import signal
+import subprocess
+from functools import partial
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -12,9 +15,21 @@ from workers.agents import AgentSpec, save_agent
 from workers.widgets import ensure_demo_widget
 
 
+def curl_job(machine, key, *, visitor, message):  # noqa: F811
+    """The README's command. Gives the reply."""
+    body = json.dumps({"agent": "assistant", "visitor": visitor, "message": message})
+    command = ["curl", "-sS", "--noproxy", "*", f"{machine.url}/api/v1/turns?wait=60", "-d", body]
+    headers = ["-H", f"Authorization: Bearer {key}", "-H", "Content-Type: application/json"]
+    turn = json.loads(subprocess.check_output([*command, *headers]))
+    assert turn["status"] == "succeeded", turn
+    return turn["reply"]
+
+
 @pytest.mark.timeout(600)
 def test_a_fact_outlives_a_restart_and_reaches_no_other_browser(machine, new_panel):  # noqa: F811
-    demo = machine.up()["Demo page"]
+    welcome = machine.up()
+    demo, job = welcome["Demo page"], partial(curl_job, machine, welcome["API key"])
+    job(visitor="ada", message="Remember that my tortoise is called Waffle.")
     mine = new_panel().visit(demo)
     expect(mine.page.locator("main")).to_contain_text("not a language model")
     expect(mine.page.locator("main")).to_contain_text("TURNKEEP_MODEL")
@@ -31,6 +46,9 @@ def test_a_fact_outlives_a_restart_and_reaches_no_other_browser(machine, new_pan
     mine.button("New conversation").click()
     expect(mine.questions).to_have_count(0)
     assert "Biscuit" in mine.say("What is my parrot called?")
+
+    assert "Waffle" in job(visitor="ada", message="What is my tortoise called?")
+    assert "Waffle" not in job(visitor="bob", message="What is my tortoise called?")
 
     for address in (demo, demo.replace("127.0.0.1", "localhost")):
         stranger = new_panel().visit(address).open()

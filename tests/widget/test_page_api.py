@@ -90,3 +90,17 @@ def test_a_visitor_erased_meanwhile_starts_afresh(stack, tenant, panel):
     stack.sql("DELETE FROM tenants_visitor WHERE tenant_id = %s", [tenant.id])
     panel.say("After")
     expect(panel.questions).to_have_text(["After"])
+
+
+def test_a_deletion_after_the_session_ended_does_not_pass_for_done(api, widget, panel):
+    api.ok("PUT", "/visitors/u1/notes/tea", {"content": "Tea"})
+    panel.identify(widget, "u1")
+    panel.page.reload()  # The session is stored, but the JWT is not.
+    panel.open().button("Manage").click()
+    expect(panel.dialog).to_contain_text("Tea")
+    api.ok("POST", f"/widgets/{widget['id']}/rotate")
+
+    panel.button("Delete: Tea").click()
+
+    expect(panel.dialog.get_by_role("alert")).to_contain_text("sign in again")
+    assert api.notes("u1") == {"tea": "Tea"}

@@ -130,6 +130,25 @@ def test_refusals_are_friendly(stack, tenant, widget, make_widget, host_site, pa
     assert len(panel.input.input_value()) == 32_001
 
 
+def test_a_turn_withheld_after_it_was_accepted_says_so(stack, tenant, model_server, panel, gate):
+    def set_budget(tokens):
+        change = "UPDATE tenants_tenant SET daily_token_budget = %s WHERE id = %s"
+        stack.sql(change, [tokens, tenant.id])
+
+    model_server.script(hold(gate, say("Re: ", "One"), after=1))
+    panel.send("One")
+    expect(panel.streaming).to_have_text("Re:")
+    with panel.page.expect_response("**/turns"):
+        panel.send("Two")
+    set_budget(0)
+    gate.set()
+    expect(panel.root.locator(".problem")).to_contain_text("not available right now")
+
+    set_budget(None)
+    panel.button("Try again").click()
+    expect(panel.replies).to_have_text(["Re: One", "Echo Two"])
+
+
 def test_enter_that_confirms_a_composition_sends_nothing(panel):
     panel.input.fill("予約")
     for composing in ({"isComposing": True}, {"keyCode": 229}):

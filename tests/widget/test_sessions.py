@@ -5,8 +5,11 @@ import time
 import jwt
 import pytest
 
-from tests.support.waiting import wait_until
+from tenants.scope import tenant_scope
+from tenants.visitors import VisitorName, get_visitor
 from tests.support.widget import ORIGIN, identity_for
+from turnkeep.widget.sessions import sign_token
+from workers.widgets import get_widget
 
 
 def test_origins_are_checked_exactly(api, visitor):
@@ -84,11 +87,16 @@ def test_an_identity_that_does_not_hold_is_refused(widget, visitor):
         assert response.json()["detail"].startswith("identity: ")
 
 
-def test_a_users_token_expires_with_their_jwt(widget, visitor):
-    session = visitor.ok("POST", "/session", {"identity": identity_for(widget, "u1", seconds=3)})
-    assert session["expires_in"] <= 3
-    visitor.headers["Authorization"] = f"Bearer {session['token']}"
-    wait_until(lambda: visitor.get("/memory").status_code == 401)
+def test_a_users_token_expires_with_their_jwt(tenant, widget, visitor):
+    session = visitor.ok("POST", "/session", {"identity": identity_for(widget, "u1", seconds=600)})
+    claims = jwt.decode(session["token"], options={"verify_signature": False})
+    assert claims["exp"] - time.time() <= session["expires_in"] <= 600
+
+    with tenant_scope(tenant.id):
+        holder = get_widget(widget["id"]), get_visitor(VisitorName("u1"))
+    for seconds, status in [(600, 200), (-1, 401)]:
+        visitor.headers["Authorization"] = f"Bearer {sign_token(*holder, seconds=seconds)}"
+        assert visitor.get("/memory").status_code == status
 
 
 def test_only_an_anonymous_token_renews_itself(widget, visitor, widget_visitor):

@@ -30,6 +30,8 @@ def test_create_read_replace_delete(api, other_api, widget):
         ({"origins": ["*"]}, "Wildcards"),
         ({"labels": {"sned": "Senden"}}, "Did you mean 'send'?"),
         ({"agent": "nobody"}, "agent: none is named"),
+        ({"suggestions": ["\0"]}, "suggestions.0"),
+        ({"labels": {"send": "\0"}}, "labels.send"),
     ],
 )
 def test_a_mistake_is_named(api, fields, cause):

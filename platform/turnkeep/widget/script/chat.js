@@ -23,7 +23,11 @@ function clearHistory() {
 }
 
 function sessionEnded() {
-  if (session.user !== null) emit("expired");
+  if (session.user !== null) {
+    // An emptied panel would otherwise look as if what they asked for, such as a deletion, was done.
+    showNotice(labels.sign_in);
+    emit("expired");
+  }
   // Another tab may have replaced this session just now, by merging it. That one must stay.
   const stored = storedSession();
   session = stored && stored.token !== session.token ? stored : null;
