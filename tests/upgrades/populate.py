@@ -1,0 +1,135 @@
+"""Uses every feature once, so that every table has a row. Django must be set up for `stack`."""
+
+import threading
+
+from django.contrib.auth.models import User
+from django.test import Client
+
+from tenants.accounts import find_tenant
+from tenants.env import set_variable
+from tenants.models import Member
+from tenants.scope import tenant_scope
+from tests.knowledge.helpers import learn, upload
+from tests.support.api import Api
+from tests.support.model_server import call, fail, hold
+from tests.support.waiting import wait_until
+from tests.support.widget import ORIGIN, WidgetClient
+from tests.upgrades.fixture import OPERATOR, read
+from turnkeep.console.models import AuditEntry, InstallationEntry
+from turnkeep.embedded.parts import PARTS
+
+MODEL_KEY = "the-model-key-of-the-fixture"
+LATER = "2999-01-01T00:00:00Z"
+
+
+def populate(stack, model):
+    """Returns the record: how to get in, and what each route answered in the end."""
+    model.dimensions = 4
+    api = Api.for_new_tenant(stack)
+    _configure(api, model)
+    _administer(api.slug)
+    paths = [*_store_things(api), *_take_turns(api, model)]
+    widget = api.ok("POST", "/widgets", {"agent": "bot", "origins": [ORIGIN]})
+    visitor = WidgetClient(stack.url, widget).start()
+    model.script(call("remember_note", key="tea", content="Likes sencha"), "Noted.")
+    visitor.say("I like sencha")
+    unfinished = _leave_work_unfinished(stack, api, model)
+
+    delivery = api.items("/webhooks/hook/deliveries")[0]["id"]
+    paths += [f"/widgets/{widget['id']}", f"/webhooks/hook/deliveries/{delivery}", *_PLAIN_PATHS]
+    return {
+        "api_key": api.key,
+        "model_key": MODEL_KEY,
+        "widget": {"key": widget["key"], "token": visitor.token},
+        "unfinished_turn": unfinished,
+        "api": {path: read(api, path) for path in paths},
+        "widget_api": {path: read(visitor, path) for path in ("/messages", "/memory")},
+    }
+
+
+_PLAIN_PATHS = [
+    *("/providers", "/providers/model", "/agents", "/agents/bot", "/agents/bot/knowledge"),
+    *("/datasets", "/datasets/about", "/datasets/about/completion", "/datasets/about/answers.csv"),
+    *("/schedules", "/schedules/daily", "/webhooks", "/webhooks/hook", "/webhooks/hook/deliveries"),
+    *("/turns", "/files", "/widgets", "/usage?since=2020-01-01"),
+    *("/store", "/store/shop/menu", "/store/stats/messages", "/visitors", "/visitors/ada"),
+    *(f"/visitors/ada/{part}" for part in ("conversations", "export", "notes", "notes/city")),
+    *(f"/visitors/ada/{part}" for part in ("state", "state/archivist", "datasets/about/versions")),
+]
+
+
+def _configure(api, model):
+    provider = {"kind": "openai", "base_url": model.openai_url, "api_key": MODEL_KEY}
+    api.ok("PUT", "/providers/model", provider)
+    fields = [{"name": "name", "prompt": "Name?"}, {"name": "tea", "prompt": "Tea?"}]
+    api.ok("PUT", "/datasets/about", {"label": "About you", "fields": fields, "profile": True})
+    api.agent(
+        model="model/scripted",
+        dataset="about",
+        instructions="The plan is {{state.plan}}.",
+        state={"plan": {"type": "string", "default": "free"}},
+        memory={"semantic": {"embeddings": "model/small"}},
+        tools=[{"name": "ping", "description": "Ping.", "url": f"{model.anthropic_url}/ping"}],
+    )
+    api.agent("archivist", model="model/scripted", code="archivist")
+    # The model server answers 404 there, so deliveries stay pending.
+    api.ok(
+        "PUT", "/webhooks/hook", {"url": f"{model.anthropic_url}/hook", "events": ["turn.failed"]}
+    )
+    daily = {"agent": "bot", "message": "Good morning", "cron": "30 2 29 2 *"}
+    api.ok("PUT", "/schedules/daily", daily | {"timezone": "Europe/Berlin"})
+
+
+def _administer(slug):
+    user = User.objects.create_user(**OPERATOR)
+    Client().force_login(user)
+    event = {"actor": user.username, "action": "added"}
+    InstallationEntry.objects.create(**event, kind="auth.user", label=user.username)
+    with tenant_scope(find_tenant(slug).id):
+        Member.objects.create(user=user, role=Member.Role.OWNER)
+        AuditEntry.objects.create(**event, kind="workers.agent", label="bot")
+        set_variable(name="TOKEN", value="hunter2")
+
+
+def _store_things(api):
+    menu, deleted = upload(api, "menu.md", "# Menu\n\nSencha costs 4."), upload(api, "old", "old")
+    value = {"files": [{"$file": menu}, {"$file": deleted}], "open": None, "火": 1.5}
+    api.ok("PUT", "/store/shop/menu", {"value": value})
+    api.ok("DELETE", f"/files/{deleted}")
+    source = learn(api, file=menu)
+    learn(api, text="配送は火曜日です")
+    note = {"content": "Lives in Zürich", "tags": ["home"], "sticky": True, "importance": "high"}
+    api.ok("PUT", "/visitors/ada/notes/city", note)
+    api.ok("PUT", "/visitors/ada/notes/risk", {"content": "Pays late", "internal": True})
+    api.ok("PUT", "/visitors/ada/state/bot", {"plan": "pro"})
+    file_paths = (f"/files/{menu}{part}" for part in ("", "/content", "/references"))
+    return [*file_paths, f"/agents/bot/knowledge/{source['id']}"]
+
+
+def _take_turns(api, model):
+    model.script("Hello.", call("dataset_info", action="answer", field="name", value="Ada"), "Hi.")
+    first = api.say("Hello", visitor="ada")
+    api.say("I am Ada", visitor="ada", conversation=first["conversation"])
+    api.agent("greeter", model="offline")
+    api.say("Hello", agent="greeter", visitor="cy")  # It asks for their name, once.
+    model.script("One.", "Two.", '{"ok": true}', fail(400))
+    api.say("Keep this", agent="archivist", visitor="ada")
+    api.say("As JSON", output_schema={"type": "object"})
+    api.run("Fail", visitor="ada")
+    api.submit("Some day", visitor="ada", run_at=LATER)
+    api.ok("POST", f"/turns/{api.submit('Never', run_at=LATER)['id']}/cancel")
+    return [f"/turns/{first['id']}", f"/conversations/{first['conversation']}/messages"]
+
+
+def _leave_work_unfinished(stack, api, model):
+    """A turn with one reply in its journal, and an erasure that no sweep has settled."""
+    wait_until(lambda: stack.sql("SELECT 1 FROM storage_vector"))
+    asked = len(model.requests)
+    model.script("Before.", hold(threading.Event()))
+    turn = api.submit("Keep that too", agent="archivist", visitor="ada")
+    model.wait_for_requests(asked + 2)
+    stack.kill(*(part for part in PARTS if part != "web"))
+    stack.sql("UPDATE workers_turn SET deadline = NULL WHERE id = %s", [turn["id"]])
+    api.ok("PUT", "/visitors/bob/notes/a", {"content": "b"})
+    api.ok("DELETE", "/visitors/bob")
+    return turn["id"]
