@@ -20,7 +20,9 @@ class SemanticMemory(Settings):
     enabled: bool = True
     top_k: int = Field(default=5, ge=1, le=50)
     embeddings: str = Field(default="none", description="`none`, `local` or `PROVIDER/MODEL`")
-    rerank: bool = Field(default=False, description="Reorder the best matches with a local cross-encoder")
+    rerank: bool = Field(
+        default=False, description="Reorder the best matches with a local cross-encoder"
+    )
 
 
 class Memory(Settings):

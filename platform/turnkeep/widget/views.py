@@ -15,6 +15,7 @@ from turnkeep.widget import chat, memory, sessions
 from turnkeep.widget.gate import Call
 from turnkeep.widget.transcript import present_event, present_turn, transcript
 from workers.control import cancel_turn
+from workers.models.turns import ENDED
 from workers.reports import get_turn
 
 
@@ -71,8 +72,9 @@ def read_turn(call: Call, turn_id: UUID) -> JsonResponse:
 
 def stream_turn(call: Call, turn_id: UUID) -> StreamingHttpResponse:
     with tenant_scope(call.widget.tenant_id):
-        chat.own_stage(call.widget, call.visitor(), turn_id)
-    events = follow(call.widget.tenant_id, turn_id, call.request.headers.get("Last-Event-ID", ""))
+        is_open = chat.own_stage(call.widget, call.visitor(), turn_id) not in ENDED
+    last_event_id = call.request.headers.get("Last-Event-ID", "")
+    events = follow(call.widget.tenant_id, turn_id, last_event_id, is_open=is_open)
     return event_stream(server_sent(events, partial(present_event, turn_id)))
 
 

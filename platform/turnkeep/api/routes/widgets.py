@@ -17,6 +17,14 @@ class WidgetOut(WidgetSpec):
     snippet: str = Field(description="The tag to paste into the page")
 
 
+class WidgetIn(WidgetSpec):
+    """What `GET` adds may be sent back, and is ignored."""
+
+    id: int | None = Field(default=None, exclude=True)
+    key: str | None = Field(default=None, exclude=True)
+    snippet: str | None = Field(default=None, exclude=True)
+
+
 class WidgetWithSecret(WidgetOut):
     identity_secret: str = Field(description="Signs your users' JWTs. Shown only this once")
 
@@ -51,7 +59,7 @@ def read_widget(request: ApiRequest, widget_id: int) -> Any:
 
 @router.put("/widgets/{widget_id}", response=WidgetOut)
 @scoped
-def put_widget(request: ApiRequest, widget_id: int, body: WidgetSpec) -> Any:
+def put_widget(request: ApiRequest, widget_id: int, body: WidgetIn) -> Any:
     """Replaces the settings; the key and the secret stay. `enabled: false` turns the key off."""
     return _present(widgets.update_widget(widgets.get_widget(widget_id), body))
 
