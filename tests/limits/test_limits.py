@@ -86,7 +86,9 @@ def test_too_many_bytes_are_refused_before_one_is_sent(api, path, content_type, 
     response = connection.getresponse()
 
     assert response.status == 413
-    assert f"TURNKEEP_MAX_{setting}_BYTES" in json.load(response)["detail"]
+    answer = json.load(response)
+    cause = answer["error"]["message"] if path.startswith("/v1/") else answer["detail"]
+    assert f"TURNKEEP_MAX_{setting}_BYTES" in cause
     connection.close()
 
 

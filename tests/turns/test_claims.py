@@ -1,6 +1,5 @@
 """The queue, driven by hand in a lane that no worker serves."""
 
-import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,14 +14,6 @@ from workers.leases import Lease, holding, renew_leases
 from workers.models.turns import JournalPage, Message, Turn
 from workers.runner import run_turn
 from workers.submit import TurnRequest, submit_turns
-
-
-@pytest.fixture
-def lane(settings):
-    name = f"test-{secrets.token_hex(4)}"
-    settings.DEADLINE_SECONDS = {name: 600}
-    settings.LEASE_SECONDS = 600
-    return name
 
 
 def queue(tenant, lane, count=1, **changes):

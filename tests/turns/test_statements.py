@@ -1,6 +1,5 @@
 """Speed is measured in benchmarks. What it rests on, the number of statements, is pinned here."""
 
-import secrets
 from contextlib import contextmanager
 
 import pytest
@@ -29,9 +28,7 @@ def counting(counts, name):
 
 
 @pytest.mark.parametrize(("semantic", "running"), [(False, 10), (True, 13)])
-def test_statements_per_reference_turn(tenant, model_server, settings, semantic, running):
-    lane = f"test-{secrets.token_hex(4)}"
-    settings.DEADLINE_SECONDS = {lane: 600}
+def test_statements_per_reference_turn(tenant, model_server, lane, semantic, running):
     with tenant_scope(tenant.id):
         save_provider(slug="p", kind="openai", base_url=model_server.openai_url, api_key="k")
         memory = {"semantic": {"enabled": semantic}}
