@@ -8,7 +8,6 @@ from django.db.models import Q
 from tenants.models import Tenant
 from tenants.scope import current_tenant_id
 from tenants.sql import Statement
-from turnkeep.agents.model import Usage
 from workers.models.webhooks import Event
 from workers.webhooks.outbox import announce
 
@@ -45,28 +44,6 @@ def counting_sql(rows: str) -> str:
             output_tokens = usage.output_tokens + excluded.output_tokens,
             estimated_tokens = usage.estimated_tokens + excluded.estimated_tokens
     """
-
-
-_COUNT = Statement(
-    counting_sql("""
-    SELECT %(agent)s::text, %(turns)s::int, %(failed)s::int,
-        %(input)s::bigint, %(output)s::bigint, %(estimated)s::bigint
-""")
-)
-
-
-def count_usage(
-    agent: str, *, tokens: Usage | None = None, turns: int = 0, failed: int = 0
-) -> None:
-    tokens = tokens or Usage()
-    _COUNT.run(
-        agent=agent,
-        turns=turns,
-        failed=failed,
-        input=tokens.input_tokens,
-        output=tokens.output_tokens,
-        estimated=tokens.input_tokens + tokens.output_tokens if tokens.estimated else 0,
-    )
 
 
 @dataclass(frozen=True)

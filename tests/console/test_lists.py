@@ -12,6 +12,7 @@ from storage.notes import write_notes
 from tenants.models import Tenant, Visitor
 from tenants.visitors import VisitorName, ensure_visitor
 from tests.console.world import add_turn
+from tests.support.usage import count_usage
 from turnkeep.agents.model import Usage
 from turnkeep.agents.notes import Note
 from turnkeep.console import figures
@@ -21,7 +22,6 @@ from workers.agents import AgentSpec, save_agent
 from workers.models.agents import Agent
 from workers.models.turns import Turn
 from workers.models.usage import DailyUsage
-from workers.usage import count_usage
 
 pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
 

@@ -24,6 +24,7 @@ from tenants.models import Member, Tenant
 from tenants.providers import save_provider
 from tenants.scope import tenant_scope
 from tenants.visitors import VisitorName, ensure_visitor
+from tests.support.usage import count_usage
 from turnkeep.agents.changes import change
 from turnkeep.agents.datasets.definition import Definition
 from turnkeep.agents.notes import Note
@@ -33,7 +34,6 @@ from workers.knowledge import SourceSpec, add_source
 from workers.models.turns import Attempt, Conversation, Message, Turn
 from workers.models.webhooks import Delivery
 from workers.schedules import save_schedule
-from workers.usage import count_usage
 from workers.webhooks.endpoints import save_webhook
 from workers.widgets import WidgetSpec, create_widget
 
