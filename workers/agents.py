@@ -15,22 +15,13 @@ from turnkeep.agents.config import Memory, Settings
 from turnkeep.agents.errors import Conflict, InvalidInput, NotFound
 from turnkeep.agents.state import PLACEHOLDER, StateField
 from turnkeep.agents.values import clean_json
-from workers.definitions import effective_memory, runnable
+from workers.definitions import runnable
 from workers.embedders import check_scoring
 from workers.knowledge import agent_saved
 from workers.models.agents import Agent
 from workers.models.turns import LIVE, Turn
 from workers.order import advance
 from workers.tools.specs import DeclaredTool, check_tools
-
-__all__ = [
-    "AgentSpec",
-    "delete_agent",
-    "delete_provider",
-    "effective_memory",
-    "get_agent",
-    "save_agent",
-]
 
 
 class AgentSpec(Settings):

@@ -14,7 +14,8 @@ from turnkeep.agents.config import SemanticMemory
 from turnkeep.agents.notes import Importance, Note, NoteFilter, ScoredNote, clean_tags
 from turnkeep.agents.values import clean_text
 from turnkeep.api.base import ApiRequest, Body, Page, Paging, paginate, scoped
-from workers.agents import effective_memory, get_agent
+from workers.agents import get_agent
+from workers.definitions import effective_memory
 from workers.embeddings import embed_soon, scoring_for
 
 router = Router(tags=["notes"])

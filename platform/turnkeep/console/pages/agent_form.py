@@ -16,8 +16,8 @@ from turnkeep.agents.validation import validated
 from turnkeep.agents.values import Json, dump_json
 from turnkeep.console.display import as_json, url_of
 from turnkeep.console.forms import ConsoleForm, Lines, Rows, Section, Slug, Text, json_in
-from workers.agents import AgentSpec, effective_memory, save_agent
-from workers.definitions import agents_for
+from workers.agents import AgentSpec, save_agent
+from workers.definitions import agents_for, effective_memory
 from workers.models.agents import Agent
 from workers.tools.specs import HttpTool, stored_tools
 

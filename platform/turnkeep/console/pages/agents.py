@@ -18,8 +18,9 @@ from turnkeep.console.pages.agent_form import AgentForm
 from turnkeep.console.rendering import Button, page
 from turnkeep.console.routes import POST, Route
 from turnkeep.web.events import TurnEvent, event_stream, follow, server_sent
-from workers.agents import delete_agent, effective_memory
+from workers.agents import delete_agent
 from workers.conversations import last_conversation
+from workers.definitions import effective_memory
 from workers.models.agents import Agent
 from workers.models.turns import Message, Turn
 from workers.reports import get_turn

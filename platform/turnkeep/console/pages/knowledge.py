@@ -20,7 +20,8 @@ from turnkeep.console.pages.files import Uploading
 from turnkeep.console.rendering import Button, page
 from turnkeep.console.routes import POST, Route
 from workers import knowledge
-from workers.agents import effective_memory, get_agent
+from workers.agents import get_agent
+from workers.definitions import effective_memory
 from workers.knowledge.spec import DEFAULT_PAGES, DEFAULT_REFRESH_HOURS, NAME_CHARS
 from workers.models.agents import Agent
 
