@@ -41,8 +41,9 @@ _UPSERT = Statement(f"""
             sticky = excluded.sticky, internal = excluded.internal, turn_id = excluded.turn_id,
             position = excluded.position, terms = excluded.terms, length = excluded.length,
             updated_at = now()
+        RETURNING xmax = 0 AS is_new
     )
-    SELECT * FROM corpus
+    SELECT *, (SELECT count(*) FROM written WHERE is_new) AS added FROM corpus
 """)
 
 
@@ -65,9 +66,9 @@ def write_notes(visitor_id: int, pending: PendingNotes, *, turn_id: UUID | None 
         count=len(notes),
         length=sum(terms.counts.total() for terms in analysed),
     )
-    total = postings.append(corpus.id, corpus.first, analysed)
-    if total > corpus.before:  # A visitor who is over a lowered limit can still be corrected.
-        limits.NOTES.check("notes", total)
+    if corpus.added:  # A visitor who is over a lowered limit can still be corrected.
+        limits.NOTES.check("notes", corpus.before + corpus.added)
+    postings.append(corpus.id, corpus.first, analysed)
 
 
 def get_note(visitor_id: int, key: str) -> rows.Note:
@@ -111,11 +112,10 @@ class StoredNotes:
         self._scoring = scoring
 
     def lookup(self, key: str) -> tuple[Note | None, int]:
-        with tenant_scope(self._tenant_id):
-            found = _LOOKUP.first(visitor=self._visitor_id, key=key)
-        if found is None:
-            return None, 0
-        return found.note and Note.from_json(found.note), found.documents
+        scope = tenant_scope(self._tenant_id)
+        for documents, note in _LOOKUP.alone(scope, visitor=self._visitor_id, key=key):
+            return note and Note.from_json(note), documents
+        return None, 0
 
     def top(self, only: NoteFilter, limit: int) -> list[Note]:
         with tenant_scope(self._tenant_id):

@@ -4,34 +4,48 @@ Edges (views, tasks, commands, the runner) enter a scope; the functions they cal
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Final, Literal, TypeAlias, cast
+from typing import Any, Final, Literal, TypeAlias, cast
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from tenants.postgres.base import DatabaseWrapper
 
 ALL_TENANTS: Final = "all"
-Scope: TypeAlias = int | Literal["all"]
+Visible: TypeAlias = int | Literal["all"]
 
-_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_scope: ContextVar[Visible | None] = ContextVar("scope", default=None)
 
 
 class Unscoped(RuntimeError):
     """Tenant data was touched outside a scope: always a bug."""
 
 
-def tenant_scope(tenant_id: int) -> AbstractContextManager[None]:
-    return _enter(int(tenant_id))
+class Scope:
+    """Enter it once, or pass it to `Statement.alone`."""
+
+    def __init__(self, visible: Visible) -> None:
+        self.visible = visible
+
+    def __enter__(self) -> None:
+        self._entered = _enter(self.visible)
+        self._entered.__enter__()
+
+    def __exit__(self, *raised: Any) -> None:
+        self._entered.__exit__(*raised)
 
 
-def all_tenants(*, reason: str) -> AbstractContextManager[None]:
+def tenant_scope(tenant_id: int) -> Scope:
+    return Scope(int(tenant_id))
+
+
+def all_tenants(*, reason: str) -> Scope:
     """The one door across tenants. `reason` is for whoever searches for its uses."""
-    return _enter(ALL_TENANTS)
+    return Scope(ALL_TENANTS)
 
 
-def current_scope() -> Scope:
+def current_scope() -> Visible:
     scope = _scope.get()
     if scope is None:
         raise Unscoped("Tenant data can only be used inside tenant_scope() or all_tenants().")
@@ -50,14 +64,14 @@ def database() -> DatabaseWrapper:
 
 
 @contextmanager
-def _enter(scope: Scope) -> Iterator[None]:
+def _enter(scope: Visible) -> Iterator[None]:
     connection, outer = database(), _scope.get()
     nested = connection.in_atomic_block
     changes = not nested or scope != outer
     try:
         with transaction.atomic():
             if changes:
-                connection.set_scope(str(scope))
+                connection.set_scope(str(scope), begin=not nested)
             token = _scope.set(scope)
             try:
                 yield

@@ -3,10 +3,25 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tenants.scope import ALL_TENANTS, current_scope, database
+from tenants.postgres.pipeline import Queued
+from tenants.scope import ALL_TENANTS, Scope, Visible, current_scope, database
 
 Row: TypeAlias = Any
 """A named tuple with the statement's columns."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Reading it sends the statement, with all that were queued before and since."""
+
+    queued: Queued
+
+    @property
+    def rows(self) -> list[Row]:
+        if self.queued.rows is None:
+            database().send_queued()
+        assert self.queued.rows is not None, "The statement was rolled back."
+        return self.queued.rows
 
 
 @dataclass(frozen=True)
@@ -15,10 +30,12 @@ class Statement:
 
     text: str
 
+    def run(self, **params: object) -> Answer:
+        """Queue it for the scope's next round trip, which is also when it can fail."""
+        return Answer(database().queue(self.text, _with_tenant(params, current_scope())))
+
     def all(self, **params: object) -> list[Row]:
-        scope = current_scope()
-        params["tenant"] = None if scope == ALL_TENANTS else scope
-        return database().run_prepared(self.text, params)
+        return self.run(**params).rows
 
     def first(self, **params: object) -> Row | None:
         rows = self.all(**params)
@@ -28,5 +45,16 @@ class Statement:
         (row,) = self.all(**params)
         return row
 
-    def run(self, **params: object) -> None:
-        self.all(**params)
+    def alone(self, scope: Scope, /, **params: object) -> list[Row]:
+        """The same as `all` in a `with scope` of its own, but in a single round trip."""
+        connection = database()
+        if connection.in_atomic_block:
+            with scope:
+                return self.all(**params)
+        params = _with_tenant(params, scope.visible)
+        return connection.run_alone(str(scope.visible), self.text, params)
+
+
+def _with_tenant(params: dict[str, object], visible: Visible) -> dict[str, object]:
+    params["tenant"] = None if visible == ALL_TENANTS else visible
+    return params

@@ -26,14 +26,13 @@ from workers.knowledge import semantic_feature
 from workers.leases import Lease
 from workers.ledger import Ledger
 from workers.models.turns import Lane
-from workers.persistence import persist
 from workers.snapshot import load_snapshot
 from workers.tools.feature import declared_tools
 
 
 def assemble(lease: Lease, audience: Audience) -> Turn[Any]:
     agent = _agent(lease.claim)
-    snapshot = persist(lease, lambda: load_snapshot(lease.claim, agent.memory))
+    snapshot = load_snapshot(lease, agent.memory)
     if snapshot["paused"]:
         raise Withheld("The tenant is paused.")
     claim = replace(lease.claim, snapshot=snapshot)

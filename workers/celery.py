@@ -1,7 +1,8 @@
 """The Celery app. Its messages are only hints: the work itself is always in Postgres."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,6 @@ from redis import RedisError
 from tenants.redis import redis_client
 
 UPKEEP = "upkeep"
-WAKE_UP = "turnkeep.wake_up"
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,12 @@ app.conf.update(
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     broker_channel_error_retry=True,
-    broker_transport_options={"socket_connect_timeout": 1, "socket_timeout": 5, "max_retries": 0},
+    broker_transport_options={
+        "socket_connect_timeout": 1,
+        "socket_timeout": 5,
+        "max_retries": 0,
+        "ack_emulation": False,  # It would keep a copy of each message, and none is precious.
+    },
     beat_scheduler="celery.beat:Scheduler",
 )
 
@@ -47,24 +52,18 @@ def sweep(function: Callable[[], None]) -> "Task[[], None]":
 def nudge(task: "Task[Any, Any] | str", *args: object) -> None:
     """Start an upkeep task once this transaction commits. A sweep must cover for a lost nudge."""
     name = task if isinstance(task, str) else task.name
-    transaction.on_commit(partial(_send, name, UPKEEP, args))
+    transaction.on_commit(partial(_send, name, args))
 
 
-def wake(lane: str) -> None:
-    """Tell a worker that a turn is ready, once this transaction commits."""
-    transaction.on_commit(partial(wake_now, lane))
-
-
-def wake_now(lane: str) -> None:
-    # One waiting wake-up is enough: whoever claims a turn and sees more sends the next.
-    _send(WAKE_UP, lane, (), unless_waiting=True)
-
-
-def _send(name: str, queue: str, args: tuple[object, ...], *, unless_waiting: bool = False) -> None:
+@contextmanager
+def losing_hints(queue: str) -> Iterator[None]:
     try:
-        # This also fails at once when Redis is down, where publishing would wait.
-        waiting = redis_client().llen(queue)
-        if not (waiting and unless_waiting):
-            app.send_task(name, args, queue=queue, ignore_result=True)
+        yield
     except (RedisError, OperationalError, OSError) as error:
         log.info("Redis took no message for the %s lane: %s", queue, error)
+
+
+def _send(name: str, args: tuple[object, ...]) -> None:
+    with losing_hints(UPKEEP):
+        redis_client().ping()  # It fails at once when Redis is down, where publishing would wait.
+        app.send_task(name, args, queue=UPKEEP, ignore_result=True)

@@ -8,9 +8,9 @@ from django.conf import settings
 from tenants.scope import all_tenants
 from tenants.sql import Statement
 from turnkeep.agents.values import Json
-from workers.celery import wake_now
 from workers.models.agents import Agent
 from workers.submit import TurnOptions
+from workers.waking import wake_now
 
 # Tenants take turns. `lap` hops through the index from one tenant with ready turns to the next,
 # once around, and is only followed until a turn is found. Passing over a tenant that is paused or
@@ -96,16 +96,17 @@ _last_served: dict[str, int] = {}
 
 
 def claim_turn(lane: str) -> Claim | None:
-    with all_tenants(reason="workers serve every tenant"):
-        row = _CLAIM.first(
-            lane=lane,
-            after=_last_served.get(lane, 0),
-            slots=settings.TENANT_SLOTS,
-            lease=float(settings.LEASE_SECONDS),
-            allowed=float(settings.DEADLINE_SECONDS[lane]),
-        )
-    if row is None:
+    claimed = _CLAIM.alone(
+        all_tenants(reason="workers serve every tenant"),
+        lane=lane,
+        after=_last_served.get(lane, 0),
+        slots=settings.TENANT_SLOTS,
+        lease=float(settings.LEASE_SECONDS),
+        allowed=float(settings.DEADLINE_SECONDS[lane]),
+    )
+    if not claimed:
         return None
+    (row,) = claimed
     _last_served[lane] = row.tenant_id
     if row.more:
         wake_now(lane)

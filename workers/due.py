@@ -10,11 +10,11 @@ from tenants.models import Visitor
 from tenants.scope import all_tenants, tenant_scope
 from tenants.sql import Row, Statement
 from turnkeep.agents import limits
-from workers.celery import wake
 from workers.endings import Claimed, Record, end_turn, put_back
 from workers.models.turns import Attempt, Stage, Turn
 from workers.order import enter_line
 from workers.persistence import is_passing
+from workers.waking import wake
 
 BATCH = 500
 

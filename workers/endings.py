@@ -12,13 +12,13 @@ from psycopg.types.json import Jsonb
 from tenants.sql import Row, Statement
 from turnkeep.agents.changes import Change
 from turnkeep.agents.values import Json
-from workers.celery import wake
 from workers.models.turns import Attempt, Stage
 from workers.models.webhooks import Event
 from workers.order import advance
 from workers.reports import get_turn, report
 from workers.streams import signal_end
 from workers.usage import counting_sql
+from workers.waking import wake
 from workers.webhooks.outbox import announce
 
 _EVENTS = {Stage.SUCCEEDED: Event.TURN_SUCCEEDED, Stage.FAILED: Event.TURN_FAILED}

@@ -1,13 +1,11 @@
 """Saves an attempt's journal, and with it the tokens that its answers cost."""
 
-from functools import partial
-
 from tenants.sql import Statement
 from turnkeep.agents.journal import Entry
 from turnkeep.agents.model import Usage
 from turnkeep.agents.values import dump_json
 from workers.leases import Lease, LeaseLost
-from workers.persistence import persist
+from workers.persistence import persist, persist_alone
 from workers.usage import counting_sql, review_budget
 
 _CHARGE = counting_sql("""
@@ -48,23 +46,21 @@ class Ledger:
 
     def save(self, entries: list[Entry]) -> None:
         self._pages += 1
-        held = persist(self._lease, partial(self._write, dump_json(entries)))
-        self._owed = Usage()
-        if not held:
-            raise LeaseLost
-
-    def _write(self, entries: str) -> bool:
         claim, owed = self._lease.claim, self._owed
-        row = _SAVE.one(
+        (row,) = persist_alone(
+            self._lease,
+            _SAVE,
             agent=claim.agent.slug,
             turn=claim.id,
             attempt=claim.attempt,
             number=self._pages,
-            entries=entries,
+            entries=dump_json(entries),
             input=owed.input_tokens,
             output=owed.output_tokens,
             estimated=owed.estimated,
         )
+        self._owed = Usage()
         if self._has_budget:
-            review_budget()
-        return bool(row.repeated or row.held)
+            persist(self._lease, review_budget)
+        if not (row.repeated or row.held):
+            raise LeaseLost

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from uuid import UUID
 
 from tenants.sql import Statement
-from workers.celery import wake
+from workers.waking import wake
 
 NEXT_POSITION = "nextval('workers_turn_position')"
 

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError
 
 from tenants.scope import tenant_scope
+from tenants.sql import Row, Statement
 from workers.leases import Lease
 
 T = TypeVar("T")
@@ -41,11 +42,24 @@ def persist(lease: Lease, write: Callable[[], T]) -> T:
 
     A commit whose answer was lost did happen, so `write` must be safe to repeat.
     """
+
+    def in_scope() -> T:
+        with tenant_scope(lease.claim.tenant_id):
+            return write()
+
+    return _retry(lease, in_scope)
+
+
+def persist_alone(lease: Lease, statement: Statement, /, **params: object) -> list[Row]:
+    """`persist` for a transaction of one statement."""
+    return _retry(lease, lambda: statement.alone(tenant_scope(lease.claim.tenant_id), **params))
+
+
+def _retry(lease: Lease, transaction: Callable[[], T]) -> T:
     pause = 0.05
     while True:
         try:
-            with tenant_scope(lease.claim.tenant_id):
-                return write()
+            return transaction()
         except Exception as error:
             if not is_passing(error):
                 raise

@@ -7,9 +7,9 @@ from tenants.sql import Statement
 from turnkeep.agents.config import Memory
 from turnkeep.agents.memory.notes import PROMPT_NOTES
 from turnkeep.agents.values import Json
-from workers.claims import Claim
-from workers.leases import LeaseLost
+from workers.leases import Lease, LeaseLost
 from workers.models.turns import Lane
+from workers.persistence import persist_alone
 
 _VISIBLE = "(NOT internal OR %(sees_internal)s)"
 _STICKY = top_notes_sql(f"sticky AND {_VISIBLE}", PROMPT_NOTES)
@@ -47,9 +47,12 @@ _LOAD = Statement(f"""
 """)
 
 
-def load_snapshot(claim: Claim, memory: Memory) -> dict[str, Json]:
+def load_snapshot(lease: Lease, memory: Memory) -> dict[str, Json]:
+    claim = lease.claim
     replays_history = memory.conversation.enabled and "history" not in claim.options
-    row = _LOAD.first(
+    rows = persist_alone(
+        lease,
+        _LOAD,
         turn=claim.id,
         agent=claim.agent.id,
         model=claim.agent.model,
@@ -61,6 +64,6 @@ def load_snapshot(claim: Claim, memory: Memory) -> dict[str, Json]:
         facts=memory.facts,
         sees_internal=claim.lane != Lane.WIDGET,
     )
-    if row is None:
+    if not rows:
         raise LeaseLost
-    return dict(row._asdict())
+    return dict(rows[0]._asdict())

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from redis import RedisError
 
+from tenants.one_way import OneWay
 from tenants.redis import redis_client
 from turnkeep.agents.model import ToolCall
 from turnkeep.agents.runtime import Audience
@@ -14,20 +15,26 @@ from turnkeep.agents.values import Json, clean_text, dump_json
 KEEP_SECONDS = 300
 START, END = "start", "end"
 
+_one_way = OneWay()
+
 
 def stream_key(turn_id: UUID) -> str:
     return f"turn:{turn_id}"
 
 
 class TurnStream(Audience):
-    """Entries carry their attempt, so readers can pass over a worker that has lost the turn."""
+    """Entries carry their attempt and their number in it.
+
+    With those, readers pass over a worker that has lost the turn, and stop at a gap.
+    """
 
     def __init__(self, turn_id: UUID, attempt: int, seconds_left: float) -> None:
         self._key = stream_key(turn_id)
         self._attempt = attempt
         self._shown = ""
         self._replace = False
-        self._open = _mark(self._key, START, attempt, int(seconds_left) + KEEP_SECONDS)
+        self._sent = 0
+        self._open = self._start(int(seconds_left) + KEEP_SECONDS)
 
     def begin(self) -> None:
         self._replace = True
@@ -53,20 +60,28 @@ class TurnStream(Audience):
         self._replace = False
         self.text(reply[len(self._shown) :])
 
+    def _start(self, seconds: int) -> bool:
+        """Awaited, so that an erasure after the turn has read its memory finds the stream."""
+        with suppress(RedisError):
+            pipeline = redis_client().pipeline(transaction=False)
+            pipeline.xadd(self._key, {"event": START, "attempt": self._attempt})
+            pipeline.expire(self._key, seconds)
+            pipeline.execute()
+            return True
+        return False
+
     def _send(self, event: str, data: Json) -> None:
-        if not self._open:
-            return
-        entry = {"event": event, "attempt": self._attempt, "data": dump_json(data)}
-        try:
+        if self._open:
+            self._sent += 1
+            entry = _entry(event, self._attempt, self._sent, dump_json(data))
             # Never recreate the stream: it was erased, or its first part is lost.
-            self._open = bool(redis_client().xadd(self._key, entry, nomkstream=True))  # type: ignore[arg-type]
-        except RedisError:
-            self._open = False
+            self._open = _one_way.send(("XADD", self._key, "NOMKSTREAM", *entry))
 
 
 def signal_end(turn_id: UUID) -> None:
     """Tell readers to look in Postgres."""
-    _mark(stream_key(turn_id), END, 0, KEEP_SECONDS)
+    key = stream_key(turn_id)
+    _one_way.send(("XADD", key, *_entry(END, 0)), ("EXPIRE", key, KEEP_SECONDS))
 
 
 def drop_streams(turn_ids: Iterable[UUID]) -> None:
@@ -77,11 +92,5 @@ def drop_streams(turn_ids: Iterable[UUID]) -> None:
     pipeline.execute()
 
 
-def _mark(key: str, event: str, attempt: int, seconds: int) -> bool:
-    with suppress(RedisError):
-        pipeline = redis_client().pipeline(transaction=False)
-        pipeline.xadd(key, {"event": event, "attempt": attempt, "data": "{}"})
-        pipeline.expire(key, seconds)
-        pipeline.execute()
-        return True
-    return False
+def _entry(event: str, attempt: int, number: int = 0, data: str = "{}") -> tuple[str | int, ...]:
+    return "*", "event", event, "attempt", attempt, "number", number, "data", data

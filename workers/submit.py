@@ -19,9 +19,9 @@ from turnkeep.agents import limits
 from turnkeep.agents.errors import Conflict, InvalidInput, NotFound, Throttled
 from turnkeep.agents.output import check_schema
 from turnkeep.agents.values import Json, check_key, check_message, check_run_at, clean_json
-from workers.celery import wake
 from workers.models.turns import Lane, Turn
 from workers.order import NEXT_POSITION, advance, make_way
+from workers.waking import wake
 
 
 class TurnOptions(TypedDict, total=False):

@@ -54,8 +54,6 @@ _database["OPTIONS"] = {
     "keepalives_idle": 20,
     "tcp_user_timeout": 30_000,
     "options": "-c jit=off -c idle_in_transaction_session_timeout=60s",
-    # Applies to tenants.sql alone: the ORM binds on the client and never prepares.
-    "prepare_threshold": 0,
     "pool": {"min_size": 1, "max_size": env.int("TURNKEEP_DATABASE_POOL", 10), "timeout": 10},
     **_database.get("OPTIONS", {}),
 }

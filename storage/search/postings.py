@@ -48,15 +48,11 @@ def reserve_sql(column: str) -> str:
 
 
 _APPEND = Statement("""
-    WITH appended AS (
-        INSERT INTO storage_postingblock AS stored (tenant_id, corpus_id, block, term, entries)
-        SELECT %(tenant)s, %(corpus)s, %(block)s, term, substr(%(entries)b, start, size)
-        FROM unnest(string_to_array(%(terms)s, ' '), %(starts)b::int[], %(sizes)b::int[])
-            AS added (term, start, size)
-        ON CONFLICT (corpus_id, term, block) DO UPDATE
-            SET entries = stored.entries || excluded.entries
-    )
-    SELECT documents FROM storage_corpus WHERE id = %(corpus)s
+    INSERT INTO storage_postingblock AS stored (tenant_id, corpus_id, block, term, entries)
+    SELECT %(tenant)s, %(corpus)s, %(block)s, term, substr(%(entries)b, start, size)
+    FROM unnest(string_to_array(%(terms)s, ' '), %(starts)b::int[], %(sizes)b::int[])
+        AS added (term, start, size)
+    ON CONFLICT (corpus_id, term, block) DO UPDATE SET entries = stored.entries || excluded.entries
 """)
 _READ = Statement("""
     SELECT wanted AS term, (
@@ -69,9 +65,8 @@ _READ = Statement("""
 """)
 
 
-def append(corpus_id: int, first_position: int, documents: Sequence[Terms]) -> int:
-    """Index documents at reserved positions. Returns how many the corpus now has."""
-    total = 0
+def append(corpus_id: int, first_position: int, documents: Sequence[Terms]) -> None:
+    """Index documents at reserved positions."""
     for position, block in _blocks(first_position, documents):
         postings = invert(block, position)
         terms = sorted(postings)
@@ -80,15 +75,14 @@ def append(corpus_id: int, first_position: int, documents: Sequence[Terms]) -> i
             starts.append(8 * len(entries) + 1)
             sizes.append(8 * len(postings[term]))
             entries.fromlist(postings[term])
-        total = _APPEND.one(
+        _APPEND.run(
             corpus=corpus_id,
             block=position // BLOCK_DOCUMENTS,
             terms=" ".join(terms),
             entries=_swapped(entries).tobytes(),
             starts=starts,
             sizes=sizes,
-        ).documents
-    return total
+        )
 
 
 def read(corpus_id: int, terms: Iterable[str]) -> "dict[str, array[int]]":

@@ -1,17 +1,24 @@
-"""Django's PostgreSQL backend, with two round trips fewer in every scope."""
+"""Django's PostgreSQL backend, with a pipeline on each connection for scopes and prepared SQL.
+
+What waits in the pipeline is sent before the ORM's next query, or together with the commit.
+"""
 
 import select
+from collections.abc import Mapping
 from typing import Any
 
 import psycopg
-from django.db import OperationalError
+from django.db import InternalError, OperationalError
 from django.db.backends.postgresql import base
-from psycopg import pq
-from psycopg.rows import namedtuple_row
+from psycopg.pq import TransactionStatus
 from psycopg_pool.base import AttemptWithBackoff
+
+from tenants.postgres.pipeline import Pipeline, Queued
 
 # The pool would double its pause after each failure, and stay away for as long again as an outage.
 AttemptWithBackoff.DELAY_BACKOFF = 1
+
+_SET_SCOPE = "SELECT FROM set_config('turnkeep.tenant', %(scope)s, true)"
 
 _reserved_pools: dict[str, Any] = {}
 
@@ -24,38 +31,97 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return super().get_connection_params()
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
-        """A health check that sends nothing, and does not back off between dead connections."""
-        while _hung_up(connection := super().get_new_connection(conn_params)) and self.pool:
-            connection.close()
-            self.pool.putconn(connection)
-        return connection
+        return self._borrow() if self.pool else super().get_new_connection(conn_params)
 
     def use_reserved_pool(self) -> None:
         """For a thread that must not queue behind the process's ordinary work."""
         self._connection_pools = _reserved_pools
 
-    def set_scope(self, scope: str) -> None:
-        """Set what row-level security reads, beginning the transaction in the same message."""
-        wire = self.connection.pgconn
-        begin = "BEGIN; " if wire.transaction_status == pq.TransactionStatus.IDLE else ""
-        with self.wrap_database_errors:
-            literal = pq.Escaping(wire).escape_literal(scope.encode()).decode()
-            result = wire.exec_(f"{begin}SET LOCAL turnkeep.tenant = {literal}".encode())
-            if result.status != pq.ExecStatus.COMMAND_OK:
-                raise psycopg.OperationalError(result.get_error_message())
+    def borrowers(self) -> int:
+        """How many of this process's threads hold a pooled connection or wait for one."""
+        stats = self.pool.get_stats()
+        return int(stats["pool_size"] - stats["pool_available"] + stats["requests_waiting"])
 
-    def run_prepared(self, sql: str, params: dict[str, Any]) -> list[Any]:
-        # A cursor that runs the same text again keeps its parsed query and its adapters.
-        cursors = vars(self.connection).setdefault("prepared_cursors", {})
-        if (cursor := cursors.get(sql)) is None:
-            cursor = cursors[sql] = psycopg.Cursor(self.connection, row_factory=namedtuple_row)
-            cursor.format = pq.Format.BINARY
-        # Django's wrapper translates errors and lets tests count these statements too.
-        wrap = self.make_debug_cursor if self.queries_logged else self.make_cursor
-        wrap(cursor).execute(sql, params)
-        rows = cursor.fetchall() if cursor.rownumber is not None else []
-        cursor.pgresult.clear()
-        return rows
+    def set_scope(self, scope: str, *, begin: bool = False) -> None:
+        """Set what row-level security reads, until the transaction ends."""
+        pipeline = _pipeline(self.connection)
+        if begin:
+            pipeline.execute("BEGIN")
+        pipeline.execute(_SET_SCOPE, {"scope": scope})
+
+    def queue(self, sql: str, params: Mapping[str, object]) -> Queued:
+        return self._queue_on(_pipeline(self.connection), sql, params)
+
+    def send_queued(self) -> None:
+        with self.wrap_database_errors:
+            _pipeline(self.connection).send()
+
+    def run_alone(self, scope: str, sql: str, params: Mapping[str, object]) -> list[Any]:
+        """A whole transaction in one round trip, without the bookkeeping of `atomic`."""
+        with self.wrap_database_errors:
+            pipeline = _pipeline(connection := self._borrow())
+            try:
+                pipeline.execute(_SET_SCOPE, {"scope": scope})
+                queued = self._queue_on(pipeline, sql, params)
+                pipeline.send()
+            finally:
+                pipeline.waiting.clear()
+                self.pool.putconn(connection)
+        return queued.rows or []
+
+    def create_cursor(self, name: str | None = None) -> Any:
+        _pipeline(self.connection).send()
+        return super().create_cursor(name)
+
+    def _commit(self) -> None:
+        if self.connection is None:
+            return
+        with self.wrap_database_errors:
+            # Postgres would roll back without a word.
+            if self.connection.pgconn.transaction_status == TransactionStatus.INERROR:
+                raise InternalError("The transaction cannot commit: a statement in it failed.")
+            if (pipeline := _pipeline(self.connection)).waiting:
+                pipeline.execute("COMMIT")
+                pipeline.send()
+            else:
+                self.connection.commit()
+
+    def _rollback(self) -> None:
+        self._drop_queued()
+        super()._rollback()  # type: ignore[misc]
+
+    def _savepoint_rollback(self, sid: str) -> None:
+        self._drop_queued()  # Making the savepoint sent all that came before it.
+        super()._savepoint_rollback(sid)  # type: ignore[misc]
+
+    def _close(self) -> None:
+        self._drop_queued()
+        super()._close()  # type: ignore[misc]
+
+    def _drop_queued(self) -> None:
+        if self.connection is not None:
+            _pipeline(self.connection).waiting.clear()
+
+    def _queue_on(self, pipeline: Pipeline, sql: str, params: Mapping[str, object]) -> Queued:
+        wrapped: Any = self.make_cursor(pipeline)  # type: ignore[arg-type]
+        queued: Queued = wrapped.execute(sql, params)
+        return queued
+
+    def _borrow(self) -> psycopg.Connection[Any]:
+        """With a health check that sends nothing, and no backing off between dead connections."""
+        pool = self.pool
+        if pool.closed:
+            pool.open()
+        connection: psycopg.Connection[Any]
+        while _hung_up(connection := pool.getconn()):
+            connection.close()
+            pool.putconn(connection)
+        return connection
+
+
+def _pipeline(connection: psycopg.Connection[Any]) -> Pipeline:
+    attached: dict[str, Pipeline] = vars(connection)
+    return attached.get("turnkeep") or attached.setdefault("turnkeep", Pipeline(connection))
 
 
 def _hung_up(connection: psycopg.Connection[Any]) -> bool:

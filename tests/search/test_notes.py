@@ -3,8 +3,6 @@ import uuid
 from dataclasses import replace
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from storage.models.notes import Note as NoteRow
 from storage.models.search import Corpus, PostingBlock
@@ -13,6 +11,7 @@ from tenants.models import Visitor
 from tenants.scope import tenant_scope
 from tenants.sql import Statement
 from tests.search.support import Shelf
+from tests.support.statements import recording
 from turnkeep.agents import limits
 from turnkeep.agents.errors import LimitExceeded
 from turnkeep.agents.keywords import MemoryNotes, bm25
@@ -75,9 +74,9 @@ def test_a_rewritten_note_keeps_its_row_and_loses_its_old_words(shelf):
 
 
 def test_writing_takes_two_statements(shelf):
-    with tenant_scope(shelf.tenant_id), CaptureQueriesContext(connection) as queries:
+    with tenant_scope(shelf.tenant_id), recording() as asked:
         write_notes(shelf.visitor_id, {key: Note(key, "Likes tea") for key in "abc"})
-    assert len(queries) == 2
+    assert len(asked.statements) == 2
 
 
 def test_importance_settles_close_calls_only(shelf):

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from storage import store
 from storage.models.store import Entry
 from tests.store.backends import InPostgres, names, read, save
+from tests.support.statements import recording
 from turnkeep.agents.errors import Conflict, InvalidInput, NotFound
 from turnkeep.agents.journal import Journal
 from turnkeep.agents.store import Absent, Found
@@ -49,9 +49,9 @@ def test_writers_in_any_order_neither_deadlock_nor_lose_updates(postgres):
 
 def test_the_cost_of_a_commit(postgres):
     def statements(turn):
-        with postgres.scope(), CaptureQueriesContext(connection) as queries:
+        with postgres.scope(), recording() as asked:
             store.commit_writes(turn.buffer)
-        return len(queries)
+        return len(asked.statements)
 
     turn = postgres.begin()
     turn.store.get("a")

@@ -1,9 +1,9 @@
 """What the way to a visitor's first token asks of Postgres."""
 
 import pytest
-from django.db import connection
 
 from tenants.scope import tenant_scope
+from tests.support.statements import recording
 from tests.support.widget import ORIGIN
 from workers.agents import AgentSpec, save_agent
 from workers.widgets import WidgetSpec, create_widget
@@ -19,16 +19,10 @@ def ask(tenant, client, settings):
     headers = {"Origin": ORIGIN}
 
     def ask(method, path, body="", **more):
-        statements = []
-
-        def record(execute, sql, *arguments):
-            statements.append(sql)
-            return execute(sql, *arguments)
-
-        with connection.execute_wrapper(record):
+        with recording() as asked:
             url = f"/widget/{widget.key}{path}"
             response = client.generic(method, url, body, headers=headers | more)
-        return response, statements
+        return response, asked.statements
 
     headers["Authorization"] = f"Bearer {ask('POST', '/session')[0].json()['token']}"
     return ask

@@ -5,11 +5,12 @@ from typing import Any
 from celery import Task, signals
 from django.db import InterfaceError, OperationalError
 
-from workers.celery import WAKE_UP, app
+from workers.celery import app
 from workers.claims import claim_turn
 from workers.leases import holding
 from workers.runner import run_turn
 from workers.solo import is_suspect, run_alone
+from workers.waking import WAKE_UP, answer_wake_up
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ signals.worker_shutting_down.connect(lambda **_: _draining.set(), weak=False)
 def wake_up(task: "Task[Any, None]") -> None:
     """Run turns in this slot until none is ready."""
     lane = str((task.request.delivery_info or {})["routing_key"])
+    answer_wake_up(lane)
     try:
         while not _draining.is_set() and (claim := claim_turn(lane)):
             with holding(claim) as lease:

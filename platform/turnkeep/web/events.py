@@ -159,7 +159,7 @@ class _Reader:
         self._key = stream_key(turn_id)
         self._position = "0-0"
         self._seen_before = _ordinal(last_event_id)
-        self._attempt = 0
+        self._attempt = self._expected = 0
         self._end_signalled = False
 
     async def read(self, *, wait: float | None) -> list[TurnEvent] | None:
@@ -182,9 +182,12 @@ class _Reader:
         self._end_signalled |= name == END
         if attempt < self._attempt or name == END:
             return None
-        self._attempt = attempt
         if name == START:
+            self._attempt, self._expected = attempt, 1
             return TurnEvent("reset", {}, entry_id) if attempt > 1 else None
+        if (attempt, int(fields["number"])) != (self._attempt, self._expected):
+            return None  # An entry was lost, so the text stops here until the turn ends.
+        self._expected += 1
         return TurnEvent(name, json.loads(fields["data"]), entry_id)
 
 
