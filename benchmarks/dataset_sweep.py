@@ -8,7 +8,7 @@ import time
 
 from django.db import connection, transaction
 
-from benchmarks.search_services import services
+from benchmarks.services import services
 from tenants.scope import tenant_scope
 from tenants.sql import Statement
 from turnkeep.agents.datasets.definition import Definition

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
-from benchmarks.search_services import services
+from benchmarks.services import services
 
 
 class Visitor(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from itertools import accumulate
 from statistics import median
 
-from benchmarks.search_services import services
+from benchmarks.services import services
 
 VOCABULARY = 50_000
 QUERIES = 200

@@ -9,7 +9,7 @@ from statistics import median
 
 from django.db import connection
 
-from benchmarks.search_services import services
+from benchmarks.services import services
 
 BRANCHES = 10
 SMALL = 1_000

@@ -7,10 +7,10 @@ from tenants.sql import Statement
 from turnkeep.agents.values import Json
 
 _MERGE = Statement("""
-    INSERT INTO storage_visitorstate AS state (tenant_id, visitor_id, agent_id, data, large)
+    INSERT INTO storage_visitorstate AS state (tenant_id, visitor_id, agent_id, small, large)
     VALUES (%(tenant)s, %(visitor)s, %(agent)s, %(small)s, %(large)s)
     ON CONFLICT (visitor_id, agent_id)
-    DO UPDATE SET data = (state.data - %(names)s::text[]) || excluded.data, updated_at = now(),
+    DO UPDATE SET small = (state.small - %(names)s::text[]) || excluded.small, updated_at = now(),
         large = CASE WHEN excluded.large = '{}' AND NOT state.large ?| %(names)s THEN state.large
             ELSE (state.large - %(names)s) || excluded.large END
 """)

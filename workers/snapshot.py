@@ -25,7 +25,7 @@ _LOAD = Statement(f"""
             ORDER BY id DESC LIMIT %(window)s
         ) AS latest) AS history,
         coalesce(turn.pinned_state, (
-            SELECT large || data FROM storage_visitorstate
+            SELECT large || small FROM storage_visitorstate
             WHERE visitor_id = %(visitor)s AND agent_id = %(agent)s::bigint
         )) AS state,
         CASE WHEN %(notes)s THEN {_STICKY} END AS sticky,

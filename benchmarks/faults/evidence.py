@@ -37,7 +37,7 @@ _QUERIES = {
         FROM workers_message AS row
         JOIN workers_conversation AS conversation ON conversation.id = conversation_id
         ORDER BY row.id""",
-    "states": f"SELECT {_OWNER}, data FROM storage_visitorstate AS row",
+    "states": f"SELECT {_OWNER}, small AS data FROM storage_visitorstate AS row",
     "notes": f"SELECT {_OWNER}, key, content FROM storage_note AS row",
     "entries": f"""
         SELECT {_TENANT}, key, value::jsonb,

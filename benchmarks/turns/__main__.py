@@ -1,13 +1,9 @@
 """Measures turns on a throwaway stack: python -m benchmarks.turns MEASURE"""
 
 import argparse
-import os
 from importlib import import_module
 
-import django
-from django.core.management import call_command
-
-from tests.support.stack import environment_for_tests, temporary_stack
+from benchmarks.services import services
 
 MEASURES = {
     "cost": "CPU per turn, beside LangGraph and the floor",
@@ -17,6 +13,13 @@ MEASURES = {
     "latency": "first token, and start delays behind another tenant's backlog",
     "claims": "passing over a paused tenant",
 }
+SETTINGS = {
+    "TURNKEEP_AGENTS": "benchmarks.turns.agent",
+    "TURNKEEP_SWEEP_SECONDS": "60",
+    "TURNKEEP_WIDGET_VISITOR_MESSAGES_PER_MINUTE": "100000",
+    "TURNKEEP_WIDGET_ADDRESS_MESSAGES_PER_MINUTE": "100000",
+    "TURNKEEP_WIDGET_MESSAGES_PER_MINUTE": "100000",
+}
 
 
 def main() -> None:
@@ -24,19 +27,7 @@ def main() -> None:
     parser.add_argument("measure", choices=MEASURES, help="; ".join(MEASURES.values()))
     measure = parser.parse_args().measure
 
-    settings = {
-        "TURNKEEP_AGENTS": "benchmarks.turns.agent",
-        "TURNKEEP_SWEEP_SECONDS": "60",
-        "TURNKEEP_WIDGET_VISITOR_MESSAGES_PER_MINUTE": "100000",
-        "TURNKEEP_WIDGET_ADDRESS_MESSAGES_PER_MINUTE": "100000",
-        "TURNKEEP_WIDGET_MESSAGES_PER_MINUTE": "100000",
-    }
-    with temporary_stack(environment_for_tests() | settings) as stack:
-        os.environ.clear()
-        os.environ.update(stack.env)
-        stack.start("redis", "postgres")
-        django.setup()
-        call_command("migrate", verbosity=0)
+    with services(**SETTINGS) as stack:
         try:
             import_module(f"benchmarks.turns.{measure}").run(stack)
         finally:

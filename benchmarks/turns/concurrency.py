@@ -10,7 +10,8 @@ from benchmarks.turns.slow_model import slow_model
 from tenants.scope import tenant_scope
 from workers.submit import submit_turns
 
-SLOTS = 300
+IN_FLIGHT = 300
+SLOTS = 310  # A few are always between two turns.
 TURNS = 3_000
 
 _COUNT = "SELECT count(*) FILTER (WHERE stage = 'running'), count(ended_at) FROM workers_turn"
@@ -39,6 +40,6 @@ def run(stack) -> None:
     ((succeeded,),) = admin.execute("SELECT count(*) FROM workers_turn WHERE stage = 'succeeded'")
     print(f"{succeeded:,} of {TURNS:,} succeeded in {seconds:.1f} s, {in_flight} at once")
     print("CPU per turn:", ", ".join(f"{p} {s / TURNS * 1000:.1f} ms" for p, s in used.items()))
-    verdict("slots never filled", SLOTS - in_flight, 0)
+    verdict(f"turns short of {IN_FLIGHT} in flight", max(IN_FLIGHT - in_flight, 0), 0)
     verdict("worker's peak memory, MB", memory / 1e6, 300)
     verdict("worker's Postgres connections", connections, 15)

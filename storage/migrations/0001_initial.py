@@ -817,7 +817,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("small", models.JSONField(db_column="data", default=dict)),
+                ("small", models.JSONField(default=dict)),
                 ("large", models.JSONField(db_default={})),
                 (
                     "updated_at",

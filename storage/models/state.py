@@ -13,7 +13,7 @@ class VisitorState(TenantModel):
     visitor = Link("tenants.Visitor", models.CASCADE, related_name="states", db_index=False)
     agent = Link("workers.Agent", models.CASCADE, related_name="states")
     # Postgres rewrites a changed value whole, but leaves the other columns' large values in place.
-    small = models.JSONField(default=dict, db_column="data")
+    small = models.JSONField(default=dict)
     large = models.JSONField(db_default={})
     updated_at = models.DateTimeField(db_default=Now())
 

@@ -1,7 +1,9 @@
 from itertools import islice
 
+from tenants.one_way import OneWay
 from tenants.redis import redis_client
 from tests.support.model_server import call, cut, fail, hold, say
+from tests.support.waiting import wait_until
 from workers.streams import TurnStream, stream_key
 
 
@@ -82,3 +84,29 @@ def test_text_from_a_worker_that_lost_the_turn_is_ignored(api):
     api.ok("POST", f"/turns/{turn['id']}/cancel")
 
     assert text_of(api.events(turn)) == "new"
+
+
+def test_text_stops_where_a_piece_was_lost(api):
+    api.agent()
+    turn = api.submit("hi", run_at="2200-01-01T00:00:00Z")
+    stream, key = TurnStream(turn["id"], 1, 60), stream_key(turn["id"])
+    for piece in ("Do ", "not ", "pay."):
+        stream.text(piece)
+    wait_until(lambda: redis_client().xlen(key) == 4)
+    redis_client().xdel(key, redis_client().xrange(key)[2][0])
+    api.ok("POST", f"/turns/{turn['id']}/cancel")
+
+    assert text_of(api.events(turn)) == "Do "
+
+
+def test_sending_one_way_outlives_an_error_and_a_lost_connection(lane):
+    one_way, redis = OneWay(), redis_client()
+    one_way.send(("CLIENT", "SETNAME", lane), ("NO-SUCH-COMMAND",), ("RPUSH", lane, "first"))
+    wait_until(lambda: redis.lpop(lane))
+
+    (sender,) = [client for client in redis.client_list() if client["name"] == lane]
+    redis.client_kill_filter(_id=sender["id"])
+
+    assert (
+        wait_until(lambda: one_way.send(("RPUSH", lane, "again")) and redis.lpop(lane)) == b"again"
+    )

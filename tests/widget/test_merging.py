@@ -43,7 +43,7 @@ def test_the_users_own_state_and_memos_stand(api, stack, tenant, model_server, w
     api.ok("PUT", "/visitors/u1/state/bot", {"plan": "gold"})
     ids = visitor_ids(stack, tenant)
     stack.sql(
-        """INSERT INTO storage_visitorstate (tenant_id, visitor_id, agent_id, data)
+        """INSERT INTO storage_visitorstate (tenant_id, visitor_id, agent_id, small)
         SELECT tenant_id, %s, agent_id, '{"plan": "none", "page": "pricing"}'
         FROM storage_visitorstate WHERE visitor_id = %s""",
         [ids["anonymous"], ids["user"]],

@@ -1,4 +1,4 @@
-"""A throwaway Postgres and Redis, with Django set up on them, for the search benchmarks."""
+"""A throwaway Postgres and Redis, with Django set up on them."""
 
 import os
 from collections.abc import Iterator
@@ -8,19 +8,19 @@ import django
 from django.core.management import call_command
 from django.db import connection
 
-from tests.support.stack import environment_for_tests, temporary_stack
+from tests.support.stack import Stack, environment_for_tests, temporary_stack
 
 
 @contextmanager
-def services() -> Iterator[None]:
+def services(**settings: str) -> Iterator[Stack]:
     """Modules that define or use models can be imported only inside this."""
     chosen = {name: value for name, value in os.environ.items() if "TURNKEEP_LOCAL_" in name}
     patient = {"TURNKEEP_EMBEDDING_WAIT_SECONDS": "600"}
-    with temporary_stack(environment_for_tests() | chosen | patient) as stack:
+    with temporary_stack(environment_for_tests() | chosen | patient | settings) as stack:
         os.environ.clear()
         os.environ.update(stack.env)
         stack.start("redis", "postgres")
         django.setup()
         call_command("migrate", verbosity=0)
-        yield
+        yield stack
         connection.close_pool()
