@@ -8,11 +8,11 @@ import django
 from django.core.management import call_command
 from django.db import connection
 
-from tests.support.stack import Stack, environment_for_tests, temporary_stack
+from tests.support.stack import StackHandle, environment_for_tests, temporary_stack
 
 
 @contextmanager
-def services(**settings: str) -> Iterator[Stack]:
+def services(**settings: str) -> Iterator[StackHandle]:
     """Modules that define or use models can be imported only inside this."""
     chosen = {name: value for name, value in os.environ.items() if "TURNKEEP_LOCAL_" in name}
     patient = {"TURNKEEP_EMBEDDING_WAIT_SECONDS": "600"}

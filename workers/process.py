@@ -26,7 +26,6 @@ def run_worker(lane: str) -> None:
     warnings.simplefilter("ignore", SecurityWarning)  # About pickle as root; we take only JSON.
     keeper = Keeper(lane)
     gc.freeze()  # Or every full collection would walk all the modules loaded so far.
-    gc.set_threshold(20_000)  # What a turn makes is mostly freed by the time it ends.
     signals.worker_ready.connect(lambda **_: keeper.start(), weak=False)
     app.worker_main(
         [

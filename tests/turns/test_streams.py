@@ -107,6 +107,5 @@ def test_sending_one_way_outlives_an_error_and_a_lost_connection(lane):
     (sender,) = [client for client in redis.client_list() if client["name"] == lane]
     redis.client_kill_filter(_id=sender["id"])
 
-    assert (
-        wait_until(lambda: one_way.send(("RPUSH", lane, "again")) and redis.lpop(lane)) == b"again"
-    )
+    wait_until(lambda: one_way.send(("RPUSH", lane, "again")) and redis.llen(lane))
+    assert redis.lpop(lane) == b"again"

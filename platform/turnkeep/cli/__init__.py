@@ -6,6 +6,7 @@ imported for `--help`, so each imports Django and other heavy code inside `run`.
 """
 
 import argparse
+import gc
 import importlib
 import os
 import pkgutil
@@ -32,6 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(10_000)  # At 700, imports and turns keep searching what is all still in use.
     parser = build_parser()
     arguments = parser.parse_args(argv)
     if "run" not in arguments:
