@@ -33,7 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(10_000)  # At 700, imports and turns keep searching what is all still in use.
+    gc.set_threshold(2_000)  # As from Python 3.13. More saves little time and costs memory.
     parser = build_parser()
     arguments = parser.parse_args(argv)
     if "run" not in arguments:
