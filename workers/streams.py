@@ -75,7 +75,7 @@ class TurnStream(Audience):
             self._sent += 1
             entry = _entry(event, self._attempt, self._sent, dump_json(data))
             # Never recreate the stream: it was erased, or its first part is lost.
-            self._open = _one_way.send(("XADD", self._key, "NOMKSTREAM", *entry))
+            _one_way.send(("XADD", self._key, "NOMKSTREAM", *entry))
 
 
 def signal_end(turn_id: UUID) -> None:

@@ -1,4 +1,10 @@
+import socket
+import subprocess
+import sys
+import threading
 from itertools import islice
+
+from redis import Redis
 
 from tenants.one_way import OneWay
 from tenants.redis import redis_client
@@ -107,5 +113,52 @@ def test_sending_one_way_outlives_an_error_and_a_lost_connection(lane):
     (sender,) = [client for client in redis.client_list() if client["name"] == lane]
     redis.client_kill_filter(_id=sender["id"])
 
-    wait_until(lambda: one_way.send(("RPUSH", lane, "again")) and redis.llen(lane))
+    wait_until(lambda: one_way.send(("RPUSH", lane, "again")) or redis.llen(lane))
     assert redis.lpop(lane) == b"again"
+
+
+def test_sending_one_way_loses_nothing_beside_threads_that_hog_the_interpreter(lane):
+    one_way, start, done = OneWay(), threading.Barrier(52), threading.Event()
+
+    def hog():
+        start.wait()
+        while not done.is_set():
+            pass
+
+    def stream(name):
+        start.wait()
+        for number in range(10):
+            one_way.send(("RPUSH", lane, f"{name} {number}"))
+
+    threads = [threading.Thread(target=stream, args=[name]) for name in range(50)]
+    for thread in (*threads, threading.Thread(target=hog), threading.Thread(target=hog)):
+        thread.start()
+    for thread in threads:
+        thread.join()
+    done.set()
+
+    wait_until(lambda: redis_client().llen(lane) == 500)
+    first = [piece for piece in redis_client().lrange(lane, 0, -1) if piece.startswith(b"0 ")]
+    assert first == [b"0 %d" % number for number in range(10)]
+
+
+def test_sending_one_way_does_not_wait_for_a_frozen_redis(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        frozen = Redis.from_url(f"redis://127.0.0.1:{silent.getsockname()[1]}", socket_timeout=60)
+        monkeypatch.setattr("tenants.one_way.redis_client", lambda: frozen)
+        sending = threading.Thread(target=OneWay().send, args=[("PING",)], daemon=True)
+
+        sending.start()
+        sending.join(10)
+
+        assert not sending.is_alive()
+
+
+def test_a_process_sends_what_is_waiting_before_it_exits(lane, settings, monkeypatch):
+    monkeypatch.setenv("REDIS_URL", settings.REDIS_URL)
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "turnkeep.settings")
+    code = f"from tenants.one_way import OneWay; OneWay().send(('RPUSH', {lane!r}, 'last'))"
+
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+    assert wait_until(lambda: redis_client().lpop(lane)) == b"last"
