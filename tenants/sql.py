@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tenants.postgres.pipeline import Queued
-from tenants.scope import ALL_TENANTS, Scope, Visible, current_scope, database
+from tenants.scope import ALL_TENANTS, Scope, Unscoped, Visible, current_scope, database
 
 Row: TypeAlias = Any
 """A named tuple with the statement's columns."""
@@ -32,7 +32,10 @@ class Statement:
 
     def run(self, **params: object) -> Answer:
         """Queue it for the scope's next round trip, which is also when it can fail."""
-        return Answer(database().queue(self.text, _with_tenant(params, current_scope())))
+        params, connection = _with_tenant(params, current_scope()), database()
+        if not connection.in_atomic_block:  # Nothing would ever send it.
+            raise Unscoped("This scope's transaction has ended, or belongs to another thread.")
+        return Answer(connection.queue(self.text, params))
 
     def all(self, **params: object) -> list[Row]:
         return self.run(**params).rows

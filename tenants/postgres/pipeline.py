@@ -10,15 +10,19 @@ from collections import namedtuple
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.adapt import Buffer, PyFormat, Transformer
 from psycopg.errors import error_from_result
-from psycopg.pq import ConnStatus, ExecStatus, Format
-from psycopg.pq.abc import PGresult
+from psycopg.pq import ConnStatus, ExecStatus, Format, TransactionStatus
+from psycopg.pq.abc import PGconn, PGresult
 
 _PLACEHOLDER = re.compile(r"%\((\w+)\)([sb])|%%")
+# libpq starts to send once it holds 8 kB.
+_LEAVES_WHOLE_BYTES = 8_000
+# Where Postgres finds that a migration changed a statement's columns, or that it was deallocated.
+_OUTDATED = ("RevalidateCachedQuery", "FetchPreparedStatement")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,27 @@ class Queued:
     """Named tuples, once it has been sent."""
 
 
+class _Step(NamedTuple):
+    """The preparing of a statement, or its run. Each has one result."""
+
+    queued: Queued
+    name: bytes
+    prepares: bool
+
+    @property
+    def size(self) -> int:
+        """Its bytes on the wire, or a few more."""
+        text = len(self.queued.query.sql) if self.prepares else 0
+        return 64 + text + sum(8 + len(value or b"") for value in self.queued.values)
+
+    def put_on(self, wire: PGconn) -> None:
+        queued = self.queued
+        if self.prepares:
+            wire.send_prepare(self.name, queued.query.sql, queued.types)
+        else:
+            wire.send_query_prepared(self.name, queued.values, queued.formats, Format.BINARY)
+
+
 class Pipeline:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection = connection
@@ -78,39 +103,67 @@ class Pipeline:
         except BaseException:
             self._connection.close()  # It is in the middle of a message.
             raise
+        if error and error.diag.source_function in _OUTDATED:
+            self._connection.close()  # Or the statement would fail for as long as it lives.
+            raise psycopg.OperationalError(f"a prepared statement is out of date: {error}")
         if error:
             raise error
 
     def _exchange(self, batch: list[Queued]) -> psycopg.Error | None:
-        wire = self._connection.pgconn
-        wire.enter_pipeline_mode()
-        # What each result will answer: the preparing of a statement, or its run.
-        awaited: list[tuple[Queued, bytes | None]] = []
+        steps = self._steps(batch)
+        is_open = self._connection.pgconn.transaction_status != TransactionStatus.IDLE
+        is_large = sum(step.size for step in steps) >= _LEAVES_WHOLE_BYTES
+        if is_large and (is_open or batch[0].query.sql == b"BEGIN"):
+            results = self._one_by_one(steps)
+        else:
+            results = self._together(steps)
+        for result, (queued, name, prepares) in zip(results, steps, strict=False):
+            if result.status == ExecStatus.FATAL_ERROR:
+                break
+            if prepares:
+                self._names[queued.query, queued.types] = name
+            else:
+                queued.rows = self._rows(result)
+        return _first_error(results)
+
+    def _steps(self, batch: list[Queued]) -> list[_Step]:
+        steps = []
         preparing: dict[tuple[_Query, tuple[int, ...]], bytes] = {}
         for queued in batch:
             key = queued.query, queued.types
             if (name := self._names.get(key) or preparing.get(key)) is None:
                 self._prepared += 1
                 name = preparing[key] = b"turnkeep_%d" % self._prepared
-                wire.send_prepare(name, queued.query.sql, queued.types)
-                awaited.append((queued, name))
-            wire.send_query_prepared(name, queued.values, queued.formats, Format.BINARY)
-            awaited.append((queued, None))
+                steps.append(_Step(queued, name, prepares=True))
+            steps.append(_Step(queued, name, prepares=False))
+        return steps
+
+    def _together(self, steps: list[_Step]) -> list[PGresult]:
+        """One result more than was asked for means that the closing commit failed."""
+        wire = self._connection.pgconn
+        wire.enter_pipeline_mode()
+        for step in steps:
+            step.put_on(wire)
         wire.pipeline_sync()
         results = self._receive()
         wire.exit_pipeline_mode()
+        return results
 
-        for result, (queued, name) in zip(results, awaited, strict=False):
-            if result.status == ExecStatus.FATAL_ERROR:
+    def _one_by_one(self, steps: list[_Step]) -> list[PGresult]:
+        """For a batch that would leave in parts.
+
+        Postgres's idle timeout does not run between those, so a process that froze there would
+        keep its transaction's locks for good.
+        """
+        results: list[PGresult] = []
+        for step in steps:
+            step.put_on(self._connection.pgconn)
+            results += self._receive()
+            if results[-1].status == ExecStatus.FATAL_ERROR:
                 break
-            if name:
-                self._names[queued.query, queued.types] = name
-            else:
-                queued.rows = self._rows(result)
-        return _first_error(results)
+        return results
 
     def _receive(self) -> list[PGresult]:
-        """One result more than was asked for means that the closing commit failed."""
         wire = self._connection.pgconn
         results: list[PGresult] = []
         try:
@@ -119,9 +172,12 @@ class Pipeline:
             while wire.status == ConnStatus.OK:
                 while wire.is_busy():
                     self._wait(select.POLLIN)
-                if (result := wire.get_result()) is not None:
-                    if result.status == ExecStatus.PIPELINE_SYNC:
+                if (result := wire.get_result()) is None:
+                    if not wire.pipeline_status:
                         return results
+                elif result.status == ExecStatus.PIPELINE_SYNC:
+                    return results
+                else:
                     results.append(result)
             raise psycopg.OperationalError("the connection is lost")
         except psycopg.OperationalError as lost:

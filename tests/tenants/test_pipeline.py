@@ -1,12 +1,17 @@
 """Statements wait on their connection and leave together. Nothing else about them may differ."""
 
+import time
+from contextvars import copy_context
+
 import pytest
 from django.db import DataError, IntegrityError, InternalError, OperationalError, transaction
 
 from tenants.models import Visitor
-from tenants.scope import all_tenants, database, tenant_scope
+from tenants.postgres.pipeline import _Step
+from tenants.scope import Unscoped, all_tenants, database, tenant_scope
 from tenants.sql import Statement
 from tests.support.statements import recording
+from workers.persistence import is_passing
 
 ADD = Statement("""
     INSERT INTO tenants_visitor (tenant_id, kind, name) VALUES (%(tenant)s, 'user', %(name)s)
@@ -126,3 +131,65 @@ def test_batches_larger_than_the_sockets_buffers_go_both_ways(tenant):
     with tenant_scope(tenant.id):
         answers = [ECHO.run(text=text) for _ in range(4)]
         assert [answer.rows for answer in answers] == [[(text, "100%")]] * 4
+
+
+def test_a_large_batch_stops_at_its_first_failure(tenant):
+    with pytest.raises(DataError), tenant_scope(tenant.id):  # noqa: PT012
+        ADD.run(name="ada")
+        ECHO.run(text="x" * 20_000)
+        DIVIDE.run(by=0)
+        ADD.run(name="bob")
+    with pytest.raises(OperationalError), tenant_scope(tenant.id):  # noqa: PT012
+        ECHO.run(text="x" * 20_000)
+        HANG_UP.run()
+
+    assert names(tenant) == []
+
+
+def test_a_large_lone_statement_is_scoped_too(tenant):
+    scope_of = Statement("SELECT current_setting('turnkeep.tenant') WHERE %(text)s::text <> ''")
+
+    assert scope_of.alone(tenant_scope(tenant.id), text="x" * 20_000) == [(str(tenant.id),)]
+
+
+@pytest.mark.parametrize("size", [100, 7_700, 20_000])
+def test_postgres_hangs_up_on_a_process_that_freezes_inside_a_batch(tenant, monkeypatch, size):
+    put_on = _Step.put_on
+
+    def put_and_freeze(step, wire):
+        put_on(step, wire)
+        if step.queued.query.names == ("text",):
+            time.sleep(0.5)
+
+    with pytest.raises((InternalError, OperationalError)), tenant_scope(tenant.id):  # noqa: PT012
+        ECHO.one(text="")
+        database().cursor().execute("SET LOCAL idle_in_transaction_session_timeout = 100")
+        monkeypatch.setattr(_Step, "put_on", put_and_freeze)
+        ADD.run(name="ada")
+        ECHO.run(text="x" * size)
+
+    assert names(tenant) == []
+
+
+@pytest.mark.parametrize("change", ["ALTER TABLE passing ALTER n TYPE bigint", "DEALLOCATE ALL"])
+def test_an_outdated_statement_costs_its_connection_and_can_be_tried_again(tenant, change):
+    read = Statement("SELECT n FROM passing")
+
+    with pytest.raises(OperationalError) as raised, tenant_scope(tenant.id):  # noqa: PT012
+        connection = database().connection
+        database().cursor().execute("CREATE TEMPORARY TABLE passing (n int)")
+        read.all()
+        database().cursor().execute(change)
+        read.all()
+
+    assert connection.closed
+    assert is_passing(raised.value)
+
+
+def test_a_statement_is_not_queued_where_no_transaction_would_send_it(tenant):
+    with tenant_scope(tenant.id):
+        context = copy_context()
+    database().ensure_connection()
+
+    with pytest.raises(Unscoped):
+        context.run(ADD.run, name="ada")
