@@ -1,6 +1,7 @@
 """Measures turns on a throwaway stack: python -m benchmarks.turns MEASURE"""
 
 import argparse
+import gc
 from importlib import import_module
 
 from benchmarks.services import services
@@ -29,7 +30,11 @@ def main() -> None:
 
     with services(**SETTINGS) as stack:
         try:
-            import_module(f"benchmarks.turns.{measure}").run(stack)
+            module = import_module(f"benchmarks.turns.{measure}")
+            # LangGraph runs in this process, so it collects garbage as Turnkeep's workers do.
+            gc.set_threshold(2_000)
+            gc.freeze()
+            module.run(stack)
         finally:
             stack.kill(*stack.running_parts())
 

@@ -40,6 +40,7 @@ def run(stack) -> None:
     ((succeeded,),) = admin.execute("SELECT count(*) FROM workers_turn WHERE stage = 'succeeded'")
     print(f"{succeeded:,} of {TURNS:,} succeeded in {seconds:.1f} s, {in_flight} at once")
     print("CPU per turn:", ", ".join(f"{p} {s / TURNS * 1000:.1f} ms" for p, s in used.items()))
+    verdict("turns that did not succeed", TURNS - succeeded, 0)
     verdict(f"turns short of {IN_FLIGHT} in flight", max(IN_FLIGHT - in_flight, 0), 0)
     verdict("worker's peak memory, MB", memory / 1e6, 300)
     verdict("worker's Postgres connections", connections, 15)

@@ -14,6 +14,7 @@ from tenants.redis import redis_client
 ROUNDS = 5
 TURNS = reference.VISITORS
 OURS = "Turnkeep"
+WITHOUT_QUEUE = ("bare psycopg", *MODES)
 
 
 def run(stack) -> None:
@@ -36,8 +37,11 @@ def run(stack) -> None:
             play = set_up()
             before = cpu_seconds(stack)
             play()
+            used = cpu_seconds(stack) - before
+            if name in WITHOUT_QUEUE:  # Turnkeep's worker and Redis only idle beside these.
+                used = Counter({part: used[part] for part in ("submitter", "postgres")})
             if number:  # The first round warms up.
-                rounds[name].append(cpu_seconds(stack) - before)
+                rounds[name].append(used)
         if not number:
             admin.execute("ANALYZE")
     shop.check()
