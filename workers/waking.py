@@ -13,6 +13,7 @@ from redis import RedisError
 from tenants.redis import redis_client
 from tenants.scope import database
 from workers.celery import app, losing_hints
+from workers.models.turns import Lane
 
 WAKE_UP = "turnkeep.wake_up"
 LOST_AFTER_MILLISECONDS = 250
@@ -38,9 +39,16 @@ def wake_now(lane: str) -> None:
 
 
 def answer_wake_up(lane: str) -> None:
-    """Call it before claiming: what becomes ready from then on sends a wake-up of its own.
+    """Call it before claiming: what becomes ready from then on sends a wake-up of its own."""
+    if lane != Lane.WIDGET:  # There a visitor is waiting.
+        _hesitate(lane)
+    with suppress(RedisError):
+        redis_client().delete(_flag(lane))
 
-    It hesitates while this process's turns are busy with Postgres rather than waiting for a model.
+
+def _hesitate(lane: str) -> None:
+    """Wait while this process's turns are busy with Postgres rather than waiting for a model.
+
     One more thread would then slow them all down, and one of them is about to claim anyway.
     """
     until = time.monotonic() + LONGEST_HESITATION_SECONDS
@@ -50,8 +58,6 @@ def answer_wake_up(lane: str) -> None:
             time.sleep(0.01)
     finally:
         _hesitating.discard(lane)
-    with suppress(RedisError):
-        redis_client().delete(_flag(lane))
 
 
 def _flag(lane: str) -> str:

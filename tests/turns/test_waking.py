@@ -1,4 +1,7 @@
 from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
 
 from tenants.redis import redis_client
 from tenants.scope import database
@@ -39,13 +42,18 @@ def test_wake_ups_do_not_pile_up_while_no_worker_runs(lane):
     assert redis_client().llen(lane) == 1
 
 
-def test_a_slot_answers_even_if_postgres_stays_busy(lane):
+def test_while_postgres_is_busy_a_slot_hesitates_unless_a_visitor_waits(lane, monkeypatch):
+    pauses = []
+    clock = SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses))
+    monkeypatch.setattr(waking, "time", clock)
+
     with ExitStack() as held:
         for _ in range(waking.BUSY_CONNECTIONS):
             held.enter_context(database().pool.connection())
-        assert database().borrowers() >= waking.BUSY_CONNECTIONS
-
+        answer_wake_up("widget")
+        assert pauses == []
         answer_wake_up(lane)
         wake_now(lane)
 
+    assert sum(pauses) == pytest.approx(waking.LONGEST_HESITATION_SECONDS, abs=0.011)
     assert take_wake_up(lane)
