@@ -9,9 +9,9 @@ from django.db import connection
 from benchmarks.faults import traps
 from benchmarks.faults.workload import Order
 from turnkeep import Agent, Found, State
-from workers import runner
-from workers.assembly import assemble
+from workers import assembly, runner
 from workers.persistence import persist
+from workers.snapshot import load_snapshot
 
 _this_thread = threading.local()
 
@@ -68,9 +68,10 @@ def _add_one(total):
     return total + 1
 
 
-def _assemble_and_note_the_attempt(lease, audience):
+def _load_and_note_the_attempt(lease, memory):
+    """A turn in a process of its own imports this module inside `assemble`, just before this."""
     _this_thread.attempt, _this_thread.will_commit = lease.claim.attempt, False
-    return assemble(lease, audience)
+    return load_snapshot(lease, memory)
 
 
 def _persist_after_a_pause(lease, write):
@@ -80,5 +81,5 @@ def _persist_after_a_pause(lease, write):
     return persist(lease, write)
 
 
-runner.assemble = _assemble_and_note_the_attempt
+assembly.load_snapshot = _load_and_note_the_attempt
 runner.persist = _persist_after_a_pause

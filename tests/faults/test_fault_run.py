@@ -2,15 +2,19 @@
 
 import copy
 import random
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from benchmarks.faults import checker
+from benchmarks.faults import checker, traps
 from benchmarks.faults.driver import PARTS, Plan, environment, run
-from benchmarks.faults.model import MISBEHAVIOUR
+from benchmarks.faults.model import MISBEHAVIOUR, Model
 from benchmarks.faults.schedule import WORKERS, deal
+from benchmarks.faults.visitors import Visitors
 from benchmarks.faults.workload import Order
+from tests.support.waiting import wait_until
+from workers.solo import SUSPECT_AFTER_LOSSES
 
 SEED = 1
 SHORT_LEASE = {"TURNKEEP_LEASE_SECONDS": "3"}
@@ -48,6 +52,23 @@ def test_without_the_fence_the_checker_finds_a_turn_committed_twice(private_stac
     assert {"none committed twice or in part", "store entries add up"} <= {
         *failures(outcome.evidence)
     }
+
+
+def test_the_clerk_works_in_a_process_of_its_own(private_stack, tmp_path):
+    """Where a turn goes after two losses, and where its agent is imported in mid-assembly."""
+    stack = private_stack(env=environment(tmp_path), parts=["web"])
+    ended = "SELECT stage FROM workers_turn WHERE message = %s AND ended_at IS NOT NULL"
+    order = str(Order.nth(1))  # The model refuses the first.
+
+    with Model(SEED) as model, closing(Visitors(stack, model.openai_url)) as visitors:
+        visitors.release(2)
+        wait_until(visitors.all_accepted)
+        stack.sql("UPDATE workers_turn SET losses = %s", [SUSPECT_AFTER_LOSSES])
+        stack.start("worker-jobs")
+
+        assert wait_until(lambda: stack.sql(ended, [order]), timeout=90) == [("succeeded",)]
+
+    assert traps.read_starts(tmp_path)[0].pid != stack.pid("worker-jobs")
 
 
 def lose_a_turn(evidence):
