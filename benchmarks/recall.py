@@ -7,6 +7,7 @@ import argparse
 import json
 import random
 import re
+import sys
 import time
 from pathlib import Path
 from statistics import fmean, median
@@ -63,6 +64,22 @@ def measure(path: Path, **semantic: object) -> str:
     )
 
 
+def require_models(*, embeddings: str, rerank: bool) -> None:
+    """A search goes on without a model that does not load, which would give a false figure."""
+    from django.conf import settings
+
+    from turnkeep.agents.errors import Unavailable
+    from workers.embedders.local import local_embedder, reranker
+
+    if embeddings == "local" and not local_embedder(settings.LOCAL_EMBEDDER).embed(["A text."]):
+        sys.exit("The embedder did not load. Set TURNKEEP_LOCAL_EMBEDDER to one that does.")
+    if rerank:
+        try:
+            reranker(settings.LOCAL_RERANKER).get(settings.EMBEDDING_WAIT_SECONDS)
+        except Unavailable:
+            sys.exit("The reranker did not load. Set TURNKEEP_LOCAL_RERANKER to one that does.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
@@ -70,6 +87,7 @@ def main() -> None:
     parser.add_argument("--rerank", action="store_true")
     arguments = parser.parse_args()
     with services():
+        require_models(embeddings=arguments.embeddings, rerank=arguments.rerank)
         for path in arguments.files:
             print(measure(path, embeddings=arguments.embeddings, rerank=arguments.rerank))
 
