@@ -47,6 +47,7 @@ def test_while_postgres_is_busy_a_slot_hesitates_unless_a_visitor_waits(lane, mo
     clock = SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses))
     monkeypatch.setattr(waking, "time", clock)
 
+    database().pool.open()
     with ExitStack() as held:
         for _ in range(waking.BUSY_CONNECTIONS):
             held.enter_context(database().pool.connection())
