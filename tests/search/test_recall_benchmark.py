@@ -1,29 +1,27 @@
 import json
-import subprocess
-import sys
+from contextlib import nullcontext
 
 import pytest
 
-from tests.support.stack import ROOT, clean_environment
+from benchmarks import recall
 
 PARAGRAPH = {"context": "The dog barks.", "qas": [{"question": "Who barks?"}]}
 
 
 @pytest.mark.parametrize(
     ("option", "setting"),
-    [("--rerank", "TURNKEEP_LOCAL_RERANKER"), ("--embeddings=local", "TURNKEEP_LOCAL_EMBEDDER")],
+    [("--rerank", "LOCAL_RERANKER"), ("--embeddings=local", "LOCAL_EMBEDDER")],
 )
-def test_there_is_no_figure_without_the_model_that_it_is_for(tmp_path, option, setting):
+def test_there_is_no_figure_without_the_model_that_it_is_for(
+    tmp_path, settings, monkeypatch, capsys, option, setting
+):
     data = tmp_path / "squad.json"
     data.write_text(json.dumps({"data": [{"paragraphs": [PARAGRAPH]}]}))
+    setattr(settings, setting, str(tmp_path))
+    monkeypatch.setattr(recall, "services", nullcontext)  # The session's are running.
+    monkeypatch.setattr("sys.argv", ["recall", str(data), option])
 
-    done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.recall", data, option],
-        cwd=ROOT,
-        env=clean_environment() | {setting: str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
+    with pytest.raises(SystemExit, match=f"TURNKEEP_{setting}"):
+        recall.main()
 
-    assert (done.returncode, done.stdout) == (1, "")
-    assert setting in done.stderr
+    assert capsys.readouterr().out == ""

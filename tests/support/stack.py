@@ -47,7 +47,7 @@ def environment_for_tests():
         "TURNKEEP_AGENTS": ",".join(f"tests.python_agents.{module.name}" for module in agents),
         "TURNKEEP_FILE_GRACE_SECONDS": "2",
         "TURNKEEP_OUTBOUND_ALLOW": "127.0.0.1",
-        "TURNKEEP_SWEEP_SECONDS": "1",
+        "TURNKEEP_SWEEP_SECONDS": "2",
     }
 
 
