@@ -174,8 +174,9 @@ def test_a_changed_model_is_noticed_and_everything_embedded_again(pets, embedder
         embedder.embed = lambda text: before(text)[::-1]
 
     assert pets.keys("tea", scoring=scoring(pets)) == ["b"]
-    embedded(pets, 3)
-    assert pets.keys("pet", scoring=scoring(pets))[0] == "a"
+    # The old vectors are three as well, and a worker may be the one that is replacing them.
+    found = wait_until(lambda: catch_up(pets) or pets.keys("pet", scoring=scoring(pets)))
+    assert (found[0], stored(pets)) == ("a", 3)
 
 
 def test_texts_that_the_provider_refuses_hold_up_no_others(shelf, embedder):
