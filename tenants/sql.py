@@ -11,34 +11,19 @@ Row: TypeAlias = Any
 
 
 @dataclass(frozen=True)
-class Answer:
-    """Reading it sends the statement, with all that were queued before and since."""
-
-    queued: Queued
-
-    @property
-    def rows(self) -> list[Row]:
-        if self.queued.rows is None:
-            database().send_queued()
-        assert self.queued.rows is not None, "The statement was rolled back."
-        return self.queued.rows
-
-
-@dataclass(frozen=True)
 class Statement:
     """SQL that runs inside a scope. `%(tenant)s` is always that scope's tenant."""
 
     text: str
 
-    def run(self, **params: object) -> Answer:
+    def run(self, **params: object) -> None:
         """Queue it for the scope's next round trip, which is also when it can fail."""
-        params, connection = _with_tenant(params, current_scope()), database()
-        if not connection.in_atomic_block:  # Nothing would ever send it.
-            raise Unscoped("This scope's transaction has ended, or belongs to another thread.")
-        return Answer(connection.queue(self.text, params))
+        self._queue(params)
 
     def all(self, **params: object) -> list[Row]:
-        return self.run(**params).rows
+        queued = self._queue(params)
+        database().send_queued()
+        return queued.rows
 
     def first(self, **params: object) -> Row | None:
         rows = self.all(**params)
@@ -56,6 +41,12 @@ class Statement:
                 return self.all(**params)
         params = _with_tenant(params, scope.visible)
         return connection.run_alone(str(scope.visible), self.text, params)
+
+    def _queue(self, params: dict[str, object]) -> Queued:
+        params, connection = _with_tenant(params, current_scope()), database()
+        if not connection.in_atomic_block:  # Nothing would ever send it.
+            raise Unscoped("This scope's transaction has ended, or belongs to another thread.")
+        return connection.queue(self.text, params)
 
 
 def _with_tenant(params: dict[str, object], visible: Visible) -> dict[str, object]:

@@ -67,7 +67,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             finally:
                 pipeline.waiting.clear()
                 self.pool.putconn(connection)
-        return queued.rows or []
+        return queued.rows
 
     def create_cursor(self, name: str | None = None) -> Any:
         _pipeline(self.connection).send()

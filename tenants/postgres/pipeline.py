@@ -8,7 +8,7 @@ import re
 import select
 from collections import namedtuple
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -52,8 +52,8 @@ class Queued:
     values: list[Buffer | None]
     types: tuple[int, ...]
     formats: list[Format]
-    rows: list[Any] | None = None
-    """Named tuples, once it has been sent."""
+    rows: list[Any] = field(init=False)
+    """Named tuples. Unset until it has been sent."""
 
 
 class _Step(NamedTuple):
@@ -112,8 +112,8 @@ class Pipeline:
     def _exchange(self, batch: list[Queued]) -> psycopg.Error | None:
         steps = self._steps(batch)
         is_open = self._connection.pgconn.transaction_status != TransactionStatus.IDLE
-        is_large = sum(step.size for step in steps) >= _LEAVES_WHOLE_BYTES
-        if is_large and (is_open or batch[0].query.sql == b"BEGIN"):
+        in_transaction = is_open or batch[0].query.sql == b"BEGIN"
+        if in_transaction and sum(step.size for step in steps) >= _LEAVES_WHOLE_BYTES:
             results = self._one_by_one(steps)
         else:
             results = self._together(steps)

@@ -129,7 +129,8 @@ def test_batches_larger_than_the_sockets_buffers_go_both_ways(tenant):
     text = "$1 %(text)s '; é" * 300_000
 
     with tenant_scope(tenant.id):
-        answers = [ECHO.run(text=text) for _ in range(4)]
+        answers = [database().queue(ECHO.text, {"text": text}) for _ in range(4)]
+        database().send_queued()
         assert [answer.rows for answer in answers] == [[(text, "100%")]] * 4
 
 
