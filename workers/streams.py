@@ -73,15 +73,15 @@ class TurnStream(Audience):
     def _send(self, event: str, data: Json) -> None:
         if self._open:
             self._sent += 1
-            entry = _entry(event, self._attempt, self._sent, dump_json(data))
+            fields = "event", event, "attempt", self._attempt, "number", self._sent
             # Never recreate the stream: it was erased, or its first part is lost.
-            _one_way.send(("XADD", self._key, "NOMKSTREAM", *entry))
+            _one_way.send(("XADD", self._key, "NOMKSTREAM", "*", *fields, "data", dump_json(data)))
 
 
 def signal_end(turn_id: UUID) -> None:
     """Tell readers to look in Postgres."""
     key = stream_key(turn_id)
-    _one_way.send(("XADD", key, *_entry(END, 0)), ("EXPIRE", key, KEEP_SECONDS))
+    _one_way.send(("XADD", key, "*", "event", END, "attempt", 0), ("EXPIRE", key, KEEP_SECONDS))
 
 
 def drop_streams(turn_ids: Iterable[UUID]) -> None:
@@ -90,7 +90,3 @@ def drop_streams(turn_ids: Iterable[UUID]) -> None:
     for turn_id in turn_ids:
         pipeline.unlink(stream_key(turn_id))
     pipeline.execute()
-
-
-def _entry(event: str, attempt: int, number: int = 0, data: str = "{}") -> tuple[str | int, ...]:
-    return "*", "event", event, "attempt", attempt, "number", number, "data", data
