@@ -113,9 +113,11 @@ class StoredNotes:
 
     def lookup(self, key: str) -> tuple[Note | None, int]:
         scope = tenant_scope(self._tenant_id)
-        for documents, note in _LOOKUP.alone(scope, visitor=self._visitor_id, key=key):
-            return note and Note.from_json(note), documents
-        return None, 0
+        corpora = _LOOKUP.alone(scope, visitor=self._visitor_id, key=key)
+        if not corpora:
+            return None, 0
+        (found,) = corpora
+        return found.note and Note.from_json(found.note), found.documents
 
     def top(self, only: NoteFilter, limit: int) -> list[Note]:
         with tenant_scope(self._tenant_id):
