@@ -5,6 +5,7 @@ import gc
 from importlib import import_module
 
 from benchmarks.services import services
+from turnkeep.cli import GC_THRESHOLD
 
 MEASURES = {
     "cost": "CPU per turn, beside LangGraph and the floor",
@@ -32,7 +33,7 @@ def main() -> None:
         try:
             module = import_module(f"benchmarks.turns.{measure}")
             # LangGraph runs in this process, so it collects garbage as Turnkeep's workers do.
-            gc.set_threshold(2_000)
+            gc.set_threshold(GC_THRESHOLD)
             gc.freeze()
             module.run(stack)
         finally:

@@ -5,13 +5,13 @@ from uuid import uuid4
 
 import pytest
 from django.contrib import admin
-from django.db import connection
 from django.utils import timezone
 
 from storage.notes import write_notes
 from tenants.models import Tenant, Visitor
 from tenants.visitors import VisitorName, ensure_visitor
 from tests.console.world import add_turn
+from tests.support.statements import recording
 from tests.support.usage import count_usage
 from turnkeep.agents.model import Usage
 from turnkeep.agents.notes import Note
@@ -38,15 +38,9 @@ QUERIES = {
 
 
 def selects(operator, url):
-    seen = []
-
-    def note(execute, sql, *rest):
-        seen.append(sql)
-        return execute(sql, *rest)
-
-    with connection.execute_wrapper(note):
+    with recording() as asked:
         assert operator.get(url).status_code == 200, url
-    return [sql for sql in seen if sql.lstrip().startswith("SELECT")]
+    return [sql for sql in asked.statements if sql.lstrip().startswith("SELECT")]
 
 
 def crowd(world, count, stage="succeeded"):

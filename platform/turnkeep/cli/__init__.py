@@ -20,6 +20,8 @@ from turnkeep.cli import commands
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
+GC_THRESHOLD = 2_000  # As from Python 3.13. More saves little time and costs memory.
+
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -33,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(2_000)  # As from Python 3.13. More saves little time and costs memory.
+    gc.set_threshold(GC_THRESHOLD)
     parser = build_parser()
     arguments = parser.parse_args(argv)
     if "run" not in arguments:
